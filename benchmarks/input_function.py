@@ -11,7 +11,7 @@ import numpy as np
 from harness import table
 
 import petseg
-from petseg.io.tables import read_table
+from petseg.io.text.tables import read_table
 
 
 def score(stem, fwhm):

@@ -8,7 +8,7 @@ import harness
 import numpy as np
 
 import petseg
-from petseg.io.nifti import write_frames
+from petseg.io.images.nifti import write_frames
 
 SHAPE, FRAMES = (440, 440, 645), 69
 

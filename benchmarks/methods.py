@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import harness
 
 import petseg
-from petseg.io.nifti import write_frames, write_labels
+from petseg.io.images.nifti import write_frames, write_labels
 from petseg.methods import METHODS
-from petseg.methods.preprocessing import DENOISERS
+from petseg.methods.clustering.preprocessing import DENOISERS
 
 LINKAGES = [f"hierarchical --linkage {linkage}" for linkage in ("average", "single")]
 GRID = (

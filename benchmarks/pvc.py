@@ -23,7 +23,7 @@ from scipy.spatial import KDTree
 
 import petseg
 from petseg.filters import SIGMA_PER_FWHM
-from petseg.io.tables import read_table
+from petseg.io.text.tables import read_table
 
 VARIANTS = {"gtm": {}, "gtm, inner 20%": {"inner_percent": 20}} | {m: {"method": m} for m in ("sgtm", "rbv", "yang")}
 

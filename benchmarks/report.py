@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import harness
 
 import petseg
-from petseg.io.nifti import write_frames
+from petseg.io.images.nifti import write_frames
 
 COHORT = 8
 

@@ -31,6 +31,7 @@ from pvc import scipy_gtm
 from reading import floor
 
 import petseg
+from petseg._base import runtime
 from petseg.methods import METHODS
 
 
@@ -311,7 +312,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     arguments.wants = lambda name: any(fnmatch(name, pattern) for pattern in arguments.features)
     warnings.simplefilter("ignore", UserWarning)
-    print(f"Seed {arguments.seed}, {petseg.runtime.thread_count()} threads, {petseg._core.simd_level()}\n")
+    print(f"Seed {arguments.seed}, {runtime.thread_count()} threads, {petseg._core.simd_level()}\n")
     compileall.compile_dir(petseg.__path__[0], quiet=1)  # as pip does when it installs
     began = time.perf_counter()
     for header, rows in map(TABLES.get, arguments.tables):

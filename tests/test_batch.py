@@ -14,9 +14,10 @@ import psutil
 import pytest
 
 import petseg
-from petseg import cohort, resources
-from petseg.api.batch import jobs, local
-from petseg.io.cohorts import find_scans
+from petseg._base import resources
+from petseg.qc import cohort
+from petseg.studies.batch import jobs, local
+from petseg.studies.batch.listing import find_scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -290,7 +291,7 @@ def test_a_dead_local_worker_stops_no_other_scan(monkeypatch, dataset, tmp_path,
 # Holds the first scan of the cluster between segmenting and saving, until its worker is killed.
 STALL = """
 import os, time
-from petseg.api.batch import jobs
+from petseg.studies.batch import jobs
 
 def stalling(*arguments, segment=jobs.segment, **options):
     result = segment(*arguments, **options)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petseg.body import body_mask
-from petseg.grid import Grid
+from petseg.bodies.mask import body_mask
+from petseg.model.grid import Grid
 
 
 def find(image):

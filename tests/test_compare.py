@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 import petseg
-from petseg import PetsegError, features, pipeline
-from petseg.comparison import Cell, Comparison, plateau
-from petseg.io.comparisons import read_cases
+from petseg import PetsegError, features
+from petseg.methods.clustering import run as pipeline
 from petseg.metrics import Score
+from petseg.qc.comparison import Cell, Comparison, plateau
+from petseg.studies.compare.files import read_cases
 
 
 def rows(path):

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 import petseg
 from petseg import Edit, PetsegError, Segmentation
-from petseg.grid import Grid
-from petseg.runs import Overlap, Runs
+from petseg.model.grid import Grid
+from petseg.model.runs import Overlap, Runs
 
 # Unequal voxels, with x running to the left and the axes not in RAS order.
 AFFINE = np.array([[-1, 0, 0, 20], [0, 0, 3, -9], [0, 2, 0, 5], [0, 0, 0, 1]], float)

@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 import petseg
 from petseg import PetsegError, Scan, Segmentation, Timing
-from petseg.io.tables import read_table
+from petseg.io.text.tables import read_table
 
 SHAPE = (56, 40, 84)
 FAST = Timing.parse("16x4,4x15,4x60,2x600")

@@ -7,7 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import petseg
 from petseg import PetsegError
-from petseg.lma import blocks, phases, resolution
+from petseg.bodies import blocks, phases
+from petseg.lma import resolution
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,11 @@ from skimage.segmentation import morphsnakes
 from sklearn.metrics import adjusted_rand_score
 
 import petseg
-from petseg import PetsegError, Settings, contours, methods, pipeline
+from petseg import PetsegError, Settings, methods
 from petseg.cluster.linkage import agglomerate
-from petseg.methods import clustering
+from petseg.methods.clustering import contours
+from petseg.methods.clustering import run as pipeline
+from petseg.methods.clustering import voxels as clustering
 from petseg.methods.kinds import Body, OnGrid, Points, Task
 
 ON_PARCELS = [name for name, method in methods.METHODS.items() if method.defaults.get("parcels")]

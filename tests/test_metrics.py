@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from petseg import PetsegError, Segmentation, metrics
-from petseg.grid import Grid
+from petseg.model.grid import Grid
 
 
 def row(labels, **names):

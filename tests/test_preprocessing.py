@@ -9,8 +9,9 @@ from sklearn import decomposition
 from sklearn.preprocessing import StandardScaler
 
 import petseg
-from petseg import PetsegError, Scan, Settings, Timing, features, filters, pipeline
-from petseg.methods import preprocessing
+from petseg import PetsegError, Scan, Settings, Timing, features, filters
+from petseg.methods.clustering import preprocessing
+from petseg.methods.clustering import run as pipeline
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PLAIN = {"denoise": "none", "scale": "none", "reduce": "none"}

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import petseg
 from petseg import PetsegError, Scan, Segmentation, Timing, pvc
-from petseg.io.tables import read_table
+from petseg.io.text.tables import read_table
 
 AFFINE = np.diag([1.5, 2.0, 2.5, 1])
 FWHM = (5.0, 6.0, 7.0)

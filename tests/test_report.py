@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import petseg
 from petseg import _core, report
-from petseg.grid import Grid
+from petseg.model.grid import Grid
 from petseg.report.scene import PLANES, Scene
 
 
@@ -82,7 +82,7 @@ def test_the_grey_image_is_the_mean_over_time(result, phantom, phantom_data):
 
 
 def test_a_large_scan_is_shown_in_blocks_at_the_right_place(monkeypatch, phantom, result):
-    monkeypatch.setattr("petseg.overview._IMAGE_VOXELS", 10_000)
+    monkeypatch.setattr("petseg.qc.overview._IMAGE_VOXELS", 10_000)
     reduced = petseg.segment(phantom.scan, segments=12).overview
     box = tuple(slice(0, length) for length in result.labels.shape)
     assert reduced.step == (2, 2, 2)

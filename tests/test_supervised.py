@@ -8,7 +8,7 @@ from scipy import optimize
 import petseg
 from petseg import PetsegError, Scan, Segmentation, Timing, supervised
 from petseg.io import load_classes, write_classes
-from petseg.io.tables import read_table
+from petseg.io.text.tables import read_table
 
 NAMES = {1: "grey", 2: "white", 3: "blood", 4: "high binding"}
 TIMING = Timing.parse("6x15,4x60,5x300,3x600")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import petseg
-from petseg.grid import Grid
+from petseg.model.grid import Grid
 from petseg.viewer.planes import Movie, Planes
 from petseg.viewer.session import Session
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core
+from petseg._base.extras import on_one_thread
 from petseg._core import PetsegError
-from petseg.extras import on_one_thread
 from petseg.filters import gaussian_frames
-from petseg.scan import Scan, Volume
+from petseg.model.scan import Scan, Volume
 
 Mask = NDArray[np.bool_]
 """Shape (x, y, z), Fortran-ordered."""

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core
+from petseg._base.arrays import Floats
 from petseg._core import PetsegError
-from petseg.arrays import Floats
 
 Mode = Literal["reflect", "nearest", "constant"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg._core import PetsegError
-from petseg.segmentation import Segmentation
+from petseg.model.segmentation import Segmentation
 
 MEASURES = ("jaccard", "dice", "precision", "recall")
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core
+from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.curves import Curves, Sums
-from petseg.scan import Scan
-from petseg.segmentation import Labels, Segmentation, as_labels
-from petseg.timing import Timing
-from petseg.wording import listed
+from petseg.model.curves import Curves, Sums
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Labels, Segmentation, as_labels
+from petseg.model.timing import Timing
 
 
 def sums(frames: Iterable[ArrayLike], labels: ArrayLike) -> Sums:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import features, regions
+from petseg._base.limits import MAX_PARCELS
 from petseg._core import PetsegError
 from petseg.cluster.linkage import agglomerate
 from petseg.features import Mask
-from petseg.limits import MAX_PARCELS
-from petseg.segmentation import Labels, as_labels
+from petseg.model.segmentation import Labels, as_labels
 
 
 def split(labels: ArrayLike, min_size: int = 1) -> Labels:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core, features, regions
+from petseg._base.arrays import Doubles
+from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.arrays import Doubles
 from petseg.features import Mask, Matrix
-from petseg.scan import Scan, Volume
-from petseg.segmentation import Labels, Segmentation
-from petseg.timing import Timing
-from petseg.wording import listed
+from petseg.model.scan import Scan, Volume
+from petseg.model.segmentation import Labels, Segmentation
+from petseg.model.timing import Timing
 
 THRESHOLD = 0.9
 MAX_CLASSES = _core.MAX_NNLS_CURVES

@@ -14,8 +14,9 @@ from writers import AFFINE, DATA, START, VOXEL_MM, ecat, frame_folder, interfile
 
 import petseg
 from petseg import PetsegError
-from petseg.grid import Grid
-from petseg.io import load_scan, raw, streaming, write_frames
+from petseg.io import load_scan, write_frames
+from petseg.io.images import raw, streaming
+from petseg.model.grid import Grid
 
 
 def patch(path, **fields):

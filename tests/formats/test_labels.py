@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 from writers import AFFINE, SHAPE, dicom, nifti
 
 from petseg import PetsegError
-from petseg.grid import Grid
 from petseg.io import load_labels
+from petseg.model.grid import Grid
 
 GRID = Grid(SHAPE, AFFINE)
 LABELS = np.zeros(SHAPE, np.uint8)

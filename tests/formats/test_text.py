@@ -8,7 +8,7 @@ from writers import START, nifti, sidecar
 
 from petseg import PetsegError, Timing
 from petseg.io import load_scan, load_timing, read_label_table
-from petseg.io.tables import read_table, write_tsv
+from petseg.io.text.tables import read_table, write_tsv
 
 
 @pytest.fixture

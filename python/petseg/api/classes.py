@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from petseg import supervised
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.timing_files import Frames
-from petseg.methods.preprocessing import BODIES
-from petseg.runtime import stage
-from petseg.settings import SettingsError
+from petseg._base.runtime import stage
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.timing_files import Frames
+from petseg.methods.clustering.preprocessing import BODIES
+from petseg.model.settings import SettingsError
 from petseg.supervised import Classes
 
 

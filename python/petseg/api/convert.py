@@ -4,13 +4,14 @@ import re
 import warnings
 from pathlib import Path
 
+from petseg._base.runtime import stage
 from petseg._core import PetsegError
-from petseg.io import derivatives, outputs
-from petseg.io.nifti import write_frames
+from petseg.io import outputs
+from petseg.io.images.nifti import write_frames
+from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.paths import stem
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.sidecar import write_json
-from petseg.runtime import stage
+from petseg.io.text.sidecar import write_json
+from petseg.store import derivatives
 
 
 def convert(scan: ScanSource, output: str | Path, *, force: bool = False) -> list[Path]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from petseg import pvc, runtime
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.timing_files import Frames
+from petseg import pvc
+from petseg._base import runtime
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.timing_files import Frames
 
 
 def correct(

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from petseg._core import PetsegError
-from petseg.edits import PLACEHOLDER, Edit, Region
+from petseg.model.edits import PLACEHOLDER, Edit, Region
 
 if TYPE_CHECKING:
-    from petseg.io.labels import LabelSource
-    from petseg.segmentation import Segmentation
+    from petseg.io.labels.loading import LabelSource
+    from petseg.model.segmentation import Segmentation
 
 
 class Editable:
@@ -37,13 +37,13 @@ class Editable:
 
     def find(self, region: Region) -> int:
         """The number of the region with this name, or at this point."""
-        from petseg.editing import picking
+        from petseg.model.editing import picking
 
         return picking.one(self._present, Edit("find", region=region).arguments["region"])
 
     def edit(self, *edits: Edit) -> Self:
         """Carry out several edits, and measure the curves once."""
-        from petseg import editing
+        from petseg.model import editing
 
         segmentation = self._present
         for edit in edits:
@@ -103,7 +103,7 @@ class Editable:
 
     def redraw(self, labels: "LabelSource") -> Self:
         """Take over all the labels from a copy that was changed in another tool, by world position."""
-        from petseg.editing import shapes
+        from petseg.model.editing import shapes
 
         return self.edit(*shapes.from_labels(self._present, self._load(labels)))
 
@@ -112,8 +112,8 @@ class Editable:
 
         An empty name takes a region's name away.
         """
-        from petseg.editing import naming
-        from petseg.io.label_tables import read_label_table
+        from petseg.io.labels.label_tables import read_label_table
+        from petseg.model.editing import naming
 
         if name is not None:
             return self.edit(Edit("name", names={region: name}))
@@ -134,20 +134,20 @@ class Editable:
 
     def undo(self, count: int = 1) -> Self:
         """Take back the last edits."""
-        from petseg import editing
+        from petseg.model import editing
 
         return self.following(editing.undo(self._present, count))
 
     def reset(self) -> Self:
         """Take back every edit."""
-        from petseg import editing
+        from petseg.model import editing
 
         return self.following(editing.undo(self._present, None))
 
     def replay(self, source: "str | os.PathLike[str] | Editable") -> Self:
         """Repeat the edits in an `_edits.json` file, or those of another result."""
-        from petseg import editing
-        from petseg.io.edit_lists import read_edits
+        from petseg.model import editing
+        from petseg.store.edit_lists import read_edits
 
         if isinstance(source, Editable):
             edits, start = source.edits, source._present.past.origin.runs.digest
@@ -159,7 +159,7 @@ class Editable:
         return self.following(editing.replay(self._present, *read_edits(source, self._present.grid)))
 
     def _load(self, source: "LabelSource") -> "Segmentation":
-        from petseg.io.labels import load_labels
+        from petseg.io.labels.loading import load_labels
 
         return load_labels(source, self._present.grid)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from petseg import metrics
-from petseg.io.labels import LabelSource, load_labels
+from petseg.io.labels.loading import LabelSource, load_labels
 
 
 def evaluate(labels: LabelSource, truth: LabelSource) -> list[metrics.Score]:

@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from petseg._core import PetsegError
-from petseg.io import curve_tables, derivatives, label_tables, outputs
+from petseg.io import outputs
+from petseg.io.labels import label_tables
 from petseg.io.paths import existing
+from petseg.io.text import curve_tables
+from petseg.store import derivatives
 
 Format = Literal["tac", "dft", "itksnap", "slicer", "dicom-seg"]
 
@@ -45,7 +48,7 @@ def export(
             names, colors = ({label: get(label) for label in found.sizes} for get in (found.name, found.color))
             write(scratch / f"{base.name}_dseg.{extension}", names, colors)
         elif format == "dicom-seg":
-            from petseg.io.dicom import write_seg
+            from petseg.io.labels import write_seg
 
             if scan is None:
                 raise PetsegError("DICOM SEG refers to the images that were segmented. Give their folder with --scan.")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from petseg.io.scans import ScanSource, load_scan
-from petseg.scan import Scan
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.model.scan import Scan
 
 _PROGRAM_BYTES = 150 * 2**20
 _LABEL_BYTES = 4

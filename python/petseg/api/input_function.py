@@ -8,18 +8,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import input_function, pvc, runtime
+from petseg import pvc
+from petseg._base import runtime
+from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.io import corrections, derivatives, outputs
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.sidecar import write_json
-from petseg.io.tables import write_tsv
-from petseg.io.timing_files import Frames
-from petseg.segmentation import Segmentation
-from petseg.settings import SettingsError
-from petseg.timing import Timing
-from petseg.wording import listed
+from petseg.io import outputs
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.sidecar import write_json
+from petseg.io.text.tables import write_tsv
+from petseg.io.text.timing_files import Frames
+from petseg.kinetics.input_function import first_pass
+from petseg.model.segmentation import Segmentation
+from petseg.model.settings import SettingsError
+from petseg.model.timing import Timing
+from petseg.store import corrections, derivatives
 
 SEG = "blood"
 
@@ -82,7 +85,7 @@ def blood(
     region: LabelSource | None = None,
     label: int | str | None = None,
     mask: LabelSource | None = None,
-    inner_percent: float = input_function.INNER_PERCENT,
+    inner_percent: float = first_pass.INNER_PERCENT,
     frames: Frames | None = None,
     threads: int | None = None,
 ) -> InputFunction:
@@ -110,8 +113,8 @@ def blood(
         timing, notes = scan.since_injection("The input function"), []
         if region is None:
             within = None if mask is None else load_labels(mask, scan.grid).labels > 0
-            pools, lag = input_function.find_pools(scan, options.fwhm_voxels(scan.grid), within)
-            number, notes = 1, [input_function.UNORDERED] if lag is None else []
+            pools, lag = first_pass.find_pools(scan, options.fwhm_voxels(scan.grid), within)
+            number, notes = 1, [first_pass.UNORDERED] if lag is None else []
         else:
             pools = load_labels(region, scan.grid)
             number = _choose(pools, label)
@@ -124,10 +127,10 @@ def blood(
     if number not in correction.curves.labels:
         raise PetsegError(f"{correction.warnings[0]} Check that the region belongs to this scan.")
     values, uncorrected = correction.curves[number], correction.uncorrected[number]
-    if region is None and not input_function.falls(values):
-        raise PetsegError(input_function.NO_BOLUS)
-    bolus = input_function.bolus_problem(values, timing)
-    notes += filter(None, [bolus, input_function.spill_problem(values, uncorrected, timing), *correction.warnings])
+    if region is None and not first_pass.falls(values):
+        raise PetsegError(first_pass.NO_BOLUS)
+    bolus = first_pass.bolus_problem(values, timing)
+    notes += filter(None, [bolus, first_pass.spill_problem(values, uncorrected, timing), *correction.warnings])
     for note in notes:
         warnings.warn(note, stacklevel=2)
     settings = {"region": "found" if region is None else "given"}

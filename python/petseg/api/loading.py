@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from petseg._core import PetsegError
-from petseg.api.manual_work import Changes
+from petseg.api.measuring import verified
 from petseg.api.result import Result
-from petseg.editing.measuring import verified
-from petseg.io import corrections, derivatives, edit_lists, overviews, paths
-from petseg.io.hierarchy import read_hierarchy
-from petseg.io.history import Saved, read_history
-from petseg.io.scans import ScanSource, load_scan
-from petseg.scan import Scan
-from petseg.segmentation import Segmentation
+from petseg.io import paths
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Segmentation
+from petseg.store import corrections, derivatives, edit_lists, overviews
+from petseg.store.hierarchy import read_hierarchy
+from petseg.store.history import Saved, read_history
+from petseg.store.manual_work import Changes
 
 
 class Reopened(NamedTuple):

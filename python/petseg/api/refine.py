@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from petseg import pvc, regions, remedies, runtime
+from petseg import pvc, regions, remedies
+from petseg._base import runtime
 from petseg._core import PetsegError
 from petseg.api.result import Result
 from petseg.api.segment import segment
-from petseg.editing import picking
-from petseg.edits import Region
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.timing_files import Frames
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.timing_files import Frames
 from petseg.methods.kinds import Clusterer
-from petseg.overview import Watcher
-from petseg.scan import Scan
-from petseg.segmentation import Segmentation
-from petseg.settings import MIN_PIECE, Settings
+from petseg.model.editing import picking
+from petseg.model.edits import Region
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Segmentation
+from petseg.model.settings import MIN_PIECE, Settings
+from petseg.qc.overview import Watcher
 
 RECLUSTER_METHOD = "gmm"
 RECLUSTER_SEGMENTS = 4

@@ -5,20 +5,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from petseg import pvc, regions
+from petseg._base.runtime import stage
 from petseg._core import PetsegError
 from petseg.api.editable import Editable
-from petseg.api.manual_work import clear_away, protect
-from petseg.curves import Curves
-from petseg.editing.measuring import Measured
-from petseg.io import corrections, derivatives, outputs, overviews
-from petseg.io.hierarchy import write_hierarchy
-from petseg.io.history import Saved, write_history
-from petseg.io.nifti import write_frames
-from petseg.overview import Overview
-from petseg.runtime import stage
-from petseg.scan import Scan, Volume
-from petseg.segmentation import Labels, Segmentation
-from petseg.settings import Settings
+from petseg.api.measuring import Measured
+from petseg.io import outputs
+from petseg.io.images.nifti import write_frames
+from petseg.model.curves import Curves
+from petseg.model.scan import Scan, Volume
+from petseg.model.segmentation import Labels, Segmentation
+from petseg.model.settings import Settings
+from petseg.qc.overview import Overview
+from petseg.store import corrections, derivatives, overviews
+from petseg.store.hierarchy import write_hierarchy
+from petseg.store.history import Saved, write_history
+from petseg.store.manual_work import clear_away, protect
 
 
 @dataclass(frozen=True, eq=False, repr=False)

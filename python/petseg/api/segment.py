@@ -4,17 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from petseg import methods, pipeline, pvc, regions, runtime
+from petseg import methods, pvc, regions
+from petseg._base import runtime
 from petseg.api.result import Result
-from petseg.io.classes import load_classes
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.protocols import Protocol
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.timing_files import Frames
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.classes import load_classes
+from petseg.io.text.protocols import Protocol
+from petseg.io.text.timing_files import Frames
+from petseg.methods.clustering import run as pipeline
 from petseg.methods.kinds import Clusterer, Method, Task
-from petseg.overview import Watcher
-from petseg.segmentation import Segmentation
-from petseg.settings import Settings, SettingsError
+from petseg.model.segmentation import Segmentation
+from petseg.model.settings import Settings, SettingsError
+from petseg.qc.overview import Watcher
 
 
 def segment(

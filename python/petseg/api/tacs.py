@@ -1,11 +1,12 @@
 """The curves of anyone's labels."""
 
-from petseg import regions, runtime
+from petseg import regions
+from petseg._base import runtime
 from petseg._core import PetsegError
-from petseg.curves import Curves
-from petseg.io.labels import LabelSource, load_labels
-from petseg.io.scans import ScanSource, load_scan
-from petseg.io.timing_files import Frames
+from petseg.io.images.scans import ScanSource, load_scan
+from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.timing_files import Frames
+from petseg.model.curves import Curves
 
 
 def tacs(scan: ScanSource, labels: LabelSource, *, frames: Frames | None = None) -> Curves:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 from petseg._core import PetsegError, __version__
-from petseg.settings import SettingsError
+from petseg.model.settings import SettingsError
 
 COMMANDS = {
     "demo": "Simulate a small scan and segment it.",

@@ -9,7 +9,7 @@ from petseg.cli.common import Common, Output
 from petseg.cli.settings import SettingsOptions
 
 if TYPE_CHECKING:
-    from petseg.api.batch import Outcome
+    from petseg.studies.batch import Outcome
 
 
 def run(
@@ -46,7 +46,7 @@ def run(
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         scheduler: Run on the Dask scheduler at this address, like tcp://node1:8786.
     """
-    from petseg.api.batch import batch
+    from petseg.studies.batch import batch
 
     def tell(outcome: "Outcome") -> None:
         common.tell(f"{outcome.name}: {outcome.status} ({outcome.scan})")

@@ -27,8 +27,8 @@ def run(
     """
     from petseg.api.classes import make_classes
     from petseg.io import outputs
-    from petseg.io.classes import write_classes
-    from petseg.settings import SettingsError
+    from petseg.io.text.classes import write_classes
+    from petseg.model.settings import SettingsError
 
     if not pairs or len(pairs) % 2:
         raise SettingsError("Give each scan followed by its labels: petseg classes SCAN LABELS [SCAN LABELS ...].")

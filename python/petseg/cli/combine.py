@@ -2,7 +2,7 @@ from pathlib import Path
 
 from petseg.cli.common import Common, Output
 from petseg.cli.inputs import ScanOptions
-from petseg.settings import MIN_PIECE
+from petseg.model.settings import MIN_PIECE
 
 
 def run(
@@ -27,7 +27,8 @@ def run(
         report: Write the HTML report.
     """
     from petseg.api.refine import combine
-    from petseg.io import derivatives, outputs
+    from petseg.io import outputs
+    from petseg.store import derivatives
 
     with common.running():
         opened = reading.load(scan, keep=False)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from petseg import runtime
+from petseg._base import runtime
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
@@ -43,7 +43,7 @@ class Common:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table on a terminal, and tab-separated values otherwise."""
-    from petseg.io.tables import print_tsv
+    from petseg.io.text.tables import print_tsv
 
     if not sys.stdout.isatty():
         print_tsv(sys.stdout, header, rows)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from cyclopts import Parameter
 
 from petseg.cli.common import Common, Output
-from petseg.settings import SettingsError
+from petseg.model.settings import SettingsError
 
 
 @Parameter(name="*", group="The grid: each takes values of petseg segment, separated by commas", negative=())
@@ -70,8 +70,8 @@ def run(
         selection: How many segments may stand for an organ in the statistics.
         frames: The frame times of the scans that the table gives none for, like 30x10,15x60,4x300.
     """
-    from petseg.api.compare import Case, compare
-    from petseg.io.comparisons import PREFIX, read_cases
+    from petseg.studies.compare import Case, compare
+    from petseg.studies.compare.files import PREFIX, read_cases
 
     if len(files) == 1 and files[0].suffix.lower() in (".tsv", ".csv", ".txt"):
         cases = [Case(**{"frames": frames} | row) for row in read_cases(files[0])]

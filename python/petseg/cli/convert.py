@@ -29,7 +29,7 @@ def run(
         dose: For --suv, the activity at injection in MBq. Default: the scan's own.
     """
     from petseg.api.convert import convert
-    from petseg.suv import to_suv
+    from petseg.prepare.suv import to_suv
 
     if not suv and (weight, dose) != (None, None):
         raise PetsegError("--weight and --dose are only used for SUV. Add --suv, or leave them out.")

@@ -12,13 +12,14 @@ def run(*, output: Output = Path("petseg-demo"), seed: int = 0, common: Common =
         seed: Draws another phantom.
     """
     from petseg import phantom
+    from petseg._base.runtime import stage
     from petseg.api.evaluate import evaluate
-    from petseg.api.manual_work import protect
     from petseg.api.segment import segment
-    from petseg.io import derivatives, outputs
-    from petseg.io.nifti import write_frames
-    from petseg.io.sidecar import write_json
-    from petseg.runtime import stage
+    from petseg.io import outputs
+    from petseg.io.images.nifti import write_frames
+    from petseg.io.text.sidecar import write_json
+    from petseg.store import derivatives
+    from petseg.store.manual_work import protect
 
     outputs.check_free(output, "phantom", force=common.force)
     for base in derivatives.bases(output, "dseg.nii.gz"):

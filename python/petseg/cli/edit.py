@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter, Token
 
+from petseg._base.wording import counted
 from petseg.cli.common import Common, show_table
 from petseg.cli.inputs import ScanAgain
-from petseg.settings import SettingsError, option
-from petseg.wording import counted
+from petseg.model.settings import SettingsError, option
 
 if TYPE_CHECKING:
     from petseg.api.result import Result
+    from petseg.model.segmentation import Segmentation
     from petseg.pvc import Options
-    from petseg.segmentation import Segmentation
 
 _GROUP = Group(
     "Edits",
@@ -203,8 +203,8 @@ def _summary(before: "Segmentation", after: "Segmentation") -> str:
 def _list(result: "Result", labels: Sequence[int]) -> None:
     import numpy as np
 
-    from petseg.editing.picking import inner_voxels
-    from petseg.edits import mm, voxel
+    from petseg.model.editing.picking import inner_voxels
+    from petseg.model.edits import mm, voxel
 
     curves, grid, inner = result.curves, result.segmentation.grid, inner_voxels(result.segmentation)
     rows = []

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from petseg.cli.common import Common, Output
 from petseg.cli.inputs import ScanOptions
-from petseg.input_function import INNER_PERCENT
+from petseg.kinetics.input_function.first_pass import INNER_PERCENT
 
 
 def run(
@@ -30,7 +30,8 @@ def run(
         inner_percent: Average this share of the pool, farthest from its border.
     """
     from petseg.api.input_function import SEG, blood
-    from petseg.io import derivatives, outputs
+    from petseg.io import outputs
+    from petseg.store import derivatives
 
     with common.running():
         opened = reading.load(scan)

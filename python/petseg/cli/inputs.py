@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from petseg.scan import Scan
+    from petseg.model.scan import Scan
 
 
 @Parameter(name="*", group="Scan options", negative=())
@@ -30,7 +30,7 @@ class ScanOptions:
 
     def load(self, path: Path, *, keep: bool = True) -> "Scan":
         """Open the scan. A command that makes one pass over the frames saves memory with `keep=False`."""
-        from petseg.io.scans import load_scan
+        from petseg.io.images.scans import load_scan
 
         return load_scan(path, **asdict(self), keep=keep)
 

@@ -31,9 +31,10 @@ def run(
         names: A table of index and name, or an ITK-SNAP or Slicer colour table. Default: the one beside LABELS.
         seg: The word after seg- in the files' names. Default: the one in the name of LABELS, or else "labels".
     """
+    from petseg._base.runtime import stage
     from petseg.api.correct import correct
-    from petseg.io import corrections, derivatives, load_labels, outputs
-    from petseg.runtime import stage
+    from petseg.io import load_labels, outputs
+    from petseg.store import corrections, derivatives
 
     options = Options(fwhm, method, inner_percent)
     with common.running():

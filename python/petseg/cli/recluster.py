@@ -26,7 +26,8 @@ def run(
         report: Write the HTML report.
     """
     from petseg.api.refine import recluster
-    from petseg.io import derivatives, outputs
+    from petseg.io import outputs
+    from petseg.store import derivatives
 
     with common.running():
         opened = reading.load(scan)

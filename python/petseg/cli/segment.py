@@ -35,10 +35,11 @@ def run(
         report: Write the HTML report, and look for empty frames and motion.
     """
     from petseg import methods
-    from petseg.api.manual_work import protect
     from petseg.api.segment import segment
-    from petseg.io import derivatives, outputs
-    from petseg.io.protocols import Protocol
+    from petseg.io import outputs
+    from petseg.io.text.protocols import Protocol
+    from petseg.store import derivatives
+    from petseg.store.manual_work import protect
 
     given = {"frames": reading.frames, "series": reading.series, "calibration": reading.calibration}
     asked = Protocol.load(protocol).overridden(**settings.given(), **given)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from petseg.settings import Settings
+from petseg.model.settings import Settings
 
 # Each heading by the first setting under it.
 _HEADINGS = {

@@ -25,7 +25,8 @@ def run(
         seg: The word after seg- in the files' names. Default: the one in the name of LABELS, or else "labels".
     """
     from petseg.api.tacs import tacs
-    from petseg.io import corrections, derivatives, load_labels, outputs
+    from petseg.io import load_labels, outputs
+    from petseg.store import corrections, derivatives
 
     with common.running():
         opened = reading.load(scan, keep=False)

@@ -13,7 +13,7 @@ def run(results: Path, /, *, reading: ScanAgain = ScanAgain()) -> None:
     Args:
         results: A folder of results, or one _dseg.nii.gz in it.
     """
-    from petseg.extras import require
+    from petseg._base.extras import require
     from petseg.viewer.session import Session
 
     session = Session(results, **asdict(reading))

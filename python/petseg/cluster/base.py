@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from petseg._base.arrays import Floats
 from petseg._core import PetsegError, Points
-from petseg.arrays import Floats
 
 Labels = NDArray[np.int32]
 

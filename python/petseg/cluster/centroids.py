@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from petseg._base.arrays import Floats
 from petseg._core import PetsegError, Points
-from petseg.arrays import Floats
 from petseg.cluster.base import Clusterer, Labels, finite, nonnegative, points_to_fit, whole
 
 _Partition = tuple[Floats, Labels, float, int, bool]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from petseg.arrays import Doubles
+from petseg._base.arrays import Doubles
 
 # Lance and Williams: the cost from all clusters to the union of a and b, given theirs to a and to b.
 LINKAGES: dict[str, Callable[[Doubles, Doubles, int, int], Doubles]] = {

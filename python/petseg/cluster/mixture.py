@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petseg._base.arrays import Doubles, Floats
 from petseg._core import PetsegError, Points
-from petseg.arrays import Doubles, Floats
 from petseg.cluster.base import Clusterer, Labels, finite, nonnegative, points_to_fit, whole
 from petseg.cluster.centroids import KMeans
 

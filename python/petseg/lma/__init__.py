@@ -5,15 +5,16 @@ import warnings
 import numpy as np
 
 from petseg import _core, regions
+from petseg._base.runtime import stage
+from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.body import body_mask, require_body
+from petseg.bodies import phases
+from petseg.bodies.mask import body_mask, require_body
 from petseg.features import Mask, bounding_box
-from petseg.hierarchy import Hierarchy
-from petseg.lma import phases, resolution
-from petseg.runtime import stage
-from petseg.scan import Scan
-from petseg.segmentation import Segmentation
-from petseg.wording import listed
+from petseg.lma import resolution
+from petseg.model.hierarchy import Hierarchy
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Segmentation
 
 _CELLS_PER_PARCEL = 80
 _LEAST_PARCELS = 2000

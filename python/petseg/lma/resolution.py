@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import _core, filters
+from petseg.bodies import blocks
 from petseg.features import Mask
-from petseg.lma import blocks
-from petseg.scan import Volume
+from petseg.model.scan import Volume
 
 _MOST_CELLS = 10_000_000
 """In the body. It bounds time and memory; a person at 2 mm has 9 million."""

@@ -1,19 +1,20 @@
 """The table of methods."""
 
-from petseg.extras import require
-from petseg.methods import clustering, lma, parcels, preprocessing, spatial, supervised
+from petseg._base.extras import require
+from petseg.methods import lma, supervised
+from petseg.methods.clustering import parcels, preprocessing, spatial, voxels
+from petseg.methods.clustering.preprocessing import STEPS, TUNING
 from petseg.methods.kinds import COMMON, Clusterer, Method
-from petseg.methods.preprocessing import STEPS, TUNING
-from petseg.settings import PRESETS, Settings, SettingsError, choose, option
+from petseg.model.settings import PRESETS, Settings, SettingsError, choose, option
 
 DEFAULT = "lma"
 
 METHODS: dict[str, Method] = {
     "lma": lma.LMA,
-    "kmeans": clustering.KMEANS,
-    "minibatch": clustering.MINIBATCH,
-    "fuzzy": clustering.FUZZY,
-    "gmm": clustering.GMM,
+    "kmeans": voxels.KMEANS,
+    "minibatch": voxels.MINIBATCH,
+    "fuzzy": voxels.FUZZY,
+    "gmm": voxels.GMM,
     "hierarchical": parcels.HIERARCHICAL,
     "hdbscan": parcels.HDBSCAN,
     "dbscan": parcels.DBSCAN,
@@ -67,4 +68,4 @@ def _look_up(wanted: str | Clusterer | Method) -> tuple[str, Method]:
         return "custom", wanted
     if not hasattr(wanted, "fit_predict") or isinstance(wanted, type):
         raise SettingsError(f"Cannot segment with {wanted!r}. Give a method's name, or an object with fit_predict(X).")
-    return "custom", clustering.own(wanted)
+    return "custom", voxels.own(wanted)

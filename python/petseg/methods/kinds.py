@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from petseg import features, pvc, regions
 from petseg._core import PetsegError
-from petseg.curves import Curves, Sums
 from petseg.features import Mask, Matrix
-from petseg.hierarchy import Hierarchy
-from petseg.scan import Scan, Volume
-from petseg.segmentation import Labels, Segmentation, as_labels
-from petseg.settings import Settings
+from petseg.model.curves import Curves, Sums
+from petseg.model.hierarchy import Hierarchy
+from petseg.model.scan import Scan, Volume
+from petseg.model.segmentation import Labels, Segmentation, as_labels
+from petseg.model.settings import Settings
 
 COMMON = ("method", "preset", "seed", *pvc.SETTINGS)
 

@@ -1,9 +1,9 @@
 """Local Means Analysis as a method, and as the source of other methods' parcels."""
 
 from petseg import lma
+from petseg.methods.clustering.preprocessing import BODIES
 from petseg.methods.kinds import OnImage, Outcome, Task
-from petseg.methods.preprocessing import BODIES
-from petseg.settings import choose
+from petseg.model.settings import choose
 
 
 def _run(task: Task) -> Outcome:

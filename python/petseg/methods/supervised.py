@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from petseg import regions, supervised
+from petseg._base.runtime import stage
 from petseg._core import PetsegError
-from petseg.curves import Curves
 from petseg.features import Mask
+from petseg.methods.clustering.preprocessing import BODIES
 from petseg.methods.kinds import OnImage, Outcome, Task
-from petseg.methods.preprocessing import BODIES
-from petseg.runtime import stage
-from petseg.settings import SettingsError, choose
+from petseg.model.curves import Curves
+from petseg.model.settings import SettingsError, choose
 from petseg.supervised import Classes
 
 

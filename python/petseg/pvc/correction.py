@@ -7,18 +7,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import _core, regions, runtime
+from petseg import _core, regions
+from petseg._base import runtime
+from petseg._base.arrays import Doubles
+from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.arrays import Doubles
-from petseg.curves import Curves
 from petseg.filters import gaussian
+from petseg.model.curves import Curves
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Labels, Segmentation
 from petseg.pvc.images import Sharpener
 from petseg.pvc.options import Options
 from petseg.pvc.pieces import Pieces
 from petseg.pvc.unmixing import unmix
-from petseg.scan import Scan
-from petseg.segmentation import Labels, Segmentation
-from petseg.wording import listed
 
 Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny"]
 

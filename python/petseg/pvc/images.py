@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import _core
-from petseg.arrays import Doubles
+from petseg._base.arrays import Doubles
 from petseg.features import bounding_box
 from petseg.filters import gaussian
+from petseg.model.scan import Scan, Volume
 from petseg.pvc.pieces import Pieces
-from petseg.scan import Scan, Volume
 
 TOLERANCE = 1e-5
 """Yang's iteration ends when no level moves by more than this share of its size."""

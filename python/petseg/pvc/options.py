@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg._core import PetsegError
-from petseg.grid import Grid
-from petseg.settings import Settings, SettingsError
+from petseg.model.grid import Grid
+from petseg.model.settings import Settings, SettingsError
 
 Method = Literal["gtm", "sgtm", "rbv", "yang"]
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from petseg import _core
 from petseg.filters import SIGMA_PER_FWHM
-from petseg.segmentation import Labels, Segmentation
+from petseg.model.segmentation import Labels, Segmentation
 
 LAYERS = 2
 """Each is one FWHM deep. The first takes 99% of the region's spill; the second shields the first from the rest."""

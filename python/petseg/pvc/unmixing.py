@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg.arrays import Doubles
+from petseg._base.arrays import Doubles
 
 Indices = NDArray[np.intp]
 

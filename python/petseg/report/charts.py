@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petseg.arrays import Doubles
-from petseg.curves import Curves
+from petseg._base.arrays import Doubles
+from petseg.model.curves import Curves
 
 _MOST_POINTS = 120
 _PAGE_POINTS = 60_000

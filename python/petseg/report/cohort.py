@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import numpy as np
 
-from petseg import cohort
-from petseg.curves import Curves
+from petseg._base.wording import listed
+from petseg.model.curves import Curves
+from petseg.qc import cohort
 from petseg.report import charts, markup
-from petseg.wording import listed
 
 _TROUBLES = {
     "failed": "Failed, and left out: {}. Run the batch again to see why.",

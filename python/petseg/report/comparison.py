@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from petseg.comparison import Comparison, plateau
+from petseg.qc.comparison import Comparison, plateau
 
 _COLUMNS = 4
 _MOST_ORGANS = 40

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Protocol
 
-from petseg.curves import Curves
-from petseg.overview import Overview, Watcher, painted
-from petseg.scan import Scan
-from petseg.segmentation import Segmentation
+from petseg.model.curves import Curves
+from petseg.model.scan import Scan
+from petseg.model.segmentation import Segmentation
+from petseg.qc.overview import Overview, Watcher, painted
 
 if TYPE_CHECKING:
     from petseg.pvc import Correction

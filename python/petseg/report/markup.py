@@ -9,9 +9,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from petseg._base.wording import counted
 from petseg._core import __version__
 from petseg.report import text
-from petseg.wording import counted
 
 
 def render(template: str, **values: Any) -> str:

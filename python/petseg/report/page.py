@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from petseg.arrays import Doubles
+from petseg._base.arrays import Doubles
 from petseg.report import charts, markup, text
 from petseg.report.findings import Findings
 from petseg.report.scene import Panel, Plane, Scene, ruler_mm

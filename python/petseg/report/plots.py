@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from petseg._core import PetsegError
-from petseg.editing import picking
-from petseg.edits import Region
+from petseg.model.editing import picking
+from petseg.model.edits import Region
 from petseg.report import charts
 from petseg.report.findings import Findings
 from petseg.report.scene import PLANES, Panel, Scene

@@ -11,7 +11,7 @@ from PIL import Image
 
 from petseg import _core
 from petseg.features import bounding_box
-from petseg.overview import enclosing
+from petseg.qc.overview import enclosing
 from petseg.report.findings import Findings, overview_of
 
 MOST_REGIONS = 1000

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from petseg._base.wording import counted, listed
 from petseg._core import __version__
 from petseg.report.findings import Findings
-from petseg.wording import counted, listed
 
 ILL_CONDITIONED = 100
 """From this condition number, an error of 1% in the measured means can become one of 100% in the corrected."""

@@ -6,8 +6,8 @@ import numpy as np
 from napari.utils import CyclicLabelColormap
 from numpy.typing import NDArray
 
-from petseg.io.label_tables import rgb_color
-from petseg.segmentation import Segmentation
+from petseg.io.labels.label_tables import rgb_color
+from petseg.model.segmentation import Segmentation
 from petseg.viewer.planes import Movie, Planes
 from petseg.viewer.session import Session
 

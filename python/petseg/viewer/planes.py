@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from petseg.api.result import Result
 from petseg.features import bounding_box
+from petseg.model.segmentation import Segmentation
 from petseg.report.scene import PLANES
-from petseg.segmentation import Segmentation
 
 Index = NDArray[np.intp]
 

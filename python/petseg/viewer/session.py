@@ -8,10 +8,10 @@ import numpy as np
 
 from petseg._core import PetsegError
 from petseg.api.loading import reopen
-from petseg.editing.picking import inner_voxels
-from petseg.edits import Edit, mm
-from petseg.io.scans import ScanSource
-from petseg.segmentation import Segmentation
+from petseg.io.images.scans import ScanSource
+from petseg.model.editing.picking import inner_voxels
+from petseg.model.edits import Edit, mm
+from petseg.model.segmentation import Segmentation
 
 
 class Session:

@@ -1,0 +1,1 @@
+"""Threads, progress, limits and small helpers that know nothing of scans."""

@@ -1,0 +1,74 @@
+"""How work runs: on how many threads, and who hears of its progress."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+
+from petseg import _core
+from petseg._base import resources
+from petseg._core import PetsegError
+
+Listener = Callable[[str, float | None], None]
+"""Hears a stage's name and the fraction of it that is done, or None while that is unknown."""
+
+
+@dataclass(frozen=True)
+class _Runtime:
+    threads: int = 0
+    listener: Listener | None = None
+    stage: str = ""
+
+
+_current: ContextVar[_Runtime] = ContextVar("petseg runtime", default=_Runtime())  # noqa: B039 - it is frozen
+
+
+def _activate(runtime: _Runtime) -> None:
+    _current.set(runtime)
+    _core.configure(runtime.threads, runtime.listener and partial(runtime.listener, runtime.stage))
+
+
+@contextmanager
+def _using(runtime: _Runtime) -> Iterator[None]:
+    before = _current.get()
+    _activate(runtime)
+    try:
+        yield
+    finally:
+        _activate(before)
+
+
+def threads(count: int | None) -> AbstractContextManager[None]:
+    """Use `count` threads inside a `with` block. None keeps the present number, at first every CPU allowed.
+
+    Results do not depend on it.
+    """
+    if count is not None and count < 1:
+        raise PetsegError(f"Cannot run on {count} threads. Give 1 or more, or leave it out to use every CPU.")
+    return _using(replace(_current.get(), threads=count or _current.get().threads))
+
+
+def thread_count() -> int:
+    """How many threads the work may use now."""
+    return _current.get().threads or resources.cpus()
+
+
+def progress(listener: Listener | None) -> AbstractContextManager[None]:
+    """Tell `listener` how the work inside a `with` block advances."""
+    return _using(replace(_current.get(), listener=listener))
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Name the work inside a `with` block for the listener."""
+    with _using(replace(_current.get(), stage=name)):
+        advance(None)
+        yield
+
+
+def advance(fraction: float | None) -> None:
+    """Report how much of the present stage is done."""
+    runtime = _current.get()
+    if runtime.listener:
+        runtime.listener(runtime.stage, fraction)

@@ -1,0 +1,1 @@
+"""Scans in other people's formats, one module for each."""

@@ -1,0 +1,158 @@
+"""One way from anything that holds a scan to a Scan."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petseg._base.units import number, tidy_units
+from petseg._core import PetsegError
+from petseg.io.images import streaming
+from petseg.io.images.formats import open_image
+from petseg.io.images.stored import Stored
+from petseg.io.paths import beside, existing, find, stem
+from petseg.io.text.sidecar import ACQUISITION_KEYS, participant_weight, read_sidecars, sidecar_timing
+from petseg.io.text.timing_files import Frames, blaming, load_timing, read_timing
+from petseg.model.scan import Scan
+from petseg.model.timing import Timing
+
+ScanSource = Any
+"""A path, an array of shape (x, y, z) or (x, y, z, frames), a nibabel image or a Scan."""
+
+
+def load_scan(
+    source: ScanSource,
+    *,
+    frames: Frames | None = None,
+    name: str | None = None,
+    series: str | None = None,
+    calibration: float | None = None,
+    keep: bool = True,
+) -> Scan:
+    """Open a scan. Only headers are read now; the frames are read in each pass over them.
+
+    Args:
+        source: A file or folder in any format of docs/formats.md, an array, a nibabel image or a Scan.
+        frames: The frame times, in place of those found: "30x10,15x60", a timing file, a Timing or durations.
+        name: What output files are named after. Default: the file's name less "_pet"; "scan" for DICOM and folders.
+        series: Which series of a DICOM folder that holds several, by the number or UID that the error lists.
+        calibration: In place of the calibration factor in an ECAT or Inveon header; 1 applies none.
+        keep: Keep the frames of a compressed or DICOM scan for later passes. False saves memory in a single pass.
+    """
+    timing = None if frames is None else load_timing(frames)
+    if isinstance(source, str | os.PathLike):
+        path = existing(source)
+        scan = _from_file(path, _recalibrated(open_image(path, series), calibration), timing is None, keep)
+    elif hasattr(source, "dataobj"):
+        scan = _from_nibabel(source, timing is None, keep)
+    else:
+        scan = source if isinstance(source, Scan) else Scan.from_array(source)
+    if timing is not None:
+        if len(timing) != scan.n_frames:
+            raise PetsegError(f"--frames gives {len(timing)} frames but {scan.name} has {scan.n_frames}. Correct it.")
+        scan = replace(scan, timing=timing, origins=scan.origins | {"timing": "--frames"})
+    if name is not None:
+        if not re.fullmatch(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,150}', name):
+            raise PetsegError(f"{name!r} cannot begin a file name. Give a name like sub-01, without a folder.")
+        scan = replace(scan, name=name)
+    return scan
+
+
+def _recalibrated(stored: Stored, factor: float | None) -> Stored:
+    if factor is None:
+        return stored
+    if stored.calibration is None or not 0 < factor < np.inf:
+        raise PetsegError(f"--calibration {factor:g} must be positive, and applies only to ECAT and Inveon files.")
+    ratio = np.float32(factor / stored.calibration)
+    return replace(
+        stored,
+        read=lambda: (frame * ratio for frame in stored.read()),
+        calibration=factor,
+        origins=stored.origins | {"values": f"stored x frame scale x --calibration {factor:g}"},
+    )
+
+
+def _from_file(path: Path, stored: Stored, find_timing: bool, keep: bool) -> Scan:
+    # A folder, or a DICOM file, is often named after the patient.
+    is_dicom = "DICOM" in stored.origins["format"]
+    name = "scan" if is_dicom or path.is_dir() else re.sub("(?<=.)_pet$", "", stem(path))
+    path = stored.only_file or path
+    # After a conversion, the sidecar of that name describes the NIfTI file and not the original beside it.
+    converted = stored.origins["format"] != "NIfTI" and beside(path, ".nii", ".nii.gz")
+    fields, files = ({}, {}) if is_dicom or converted else read_sidecars(path)
+    timing, timing_origin = _find_timing(path, stored, fields, files) if find_timing else (None, "")
+    stated = {key: fields[key] for key in ACQUISITION_KEYS if key in fields}
+    if "InjectedRadioactivity" not in stated and number(fields.get("RadionuclideTotalDose")):
+        stated |= {"InjectedRadioactivity": fields["RadionuclideTotalDose"], "InjectedRadioactivityUnits": "Bq"}
+    units = tidy_units(str(fields.get("Units", "")))
+    weight = own_weight = number(fields.get("BodyWeight", fields.get("PatientWeight")))
+    if not weight and (weight := participant_weight(path)):
+        stored = replace(stored, origins=stored.origins | {"weight": "participants.tsv"})
+    origins = dict.fromkeys([*stored.metadata, "units", "weight"], "header") | stored.origins
+    origins |= dict.fromkeys([*stated, *["units"] * bool(units), *["weight"] * bool(own_weight)], "BIDS sidecar")
+    return Scan(
+        grid=stored.grid,
+        n_frames=stored.n_frames,
+        read=streaming.passes(stored, keep=keep),
+        timing=timing,
+        units=units or tidy_units(stored.units),
+        name=name,
+        metadata=stored.metadata | stated,
+        subject=replace(stored.subject, weight_kg=weight or stored.subject.weight_kg),
+        slice_times=stored.slice_times if timing_origin == stored.origins.get("timing") else None,
+        reading_bytes=streaming.memory(stored, keep=keep),
+        origins=origins | {"timing": timing_origin},
+    )
+
+
+def _find_timing(
+    path: Path, stored: Stored, fields: dict[str, Any], files: dict[str, Path]
+) -> tuple[Timing | None, str]:
+    """The times from a sidecar, else from the header, else from a timing file beside the scan; and which it was."""
+    source = files.get("FrameDuration") or files.get("FrameTimesStart") or path
+    with blaming(source.name):
+        timing, origin = sidecar_timing(fields), "BIDS sidecar"
+        if timing is None:
+            timing, origin = stored.timing(), stored.origins.get("timing", "header")
+    if timing is None:
+        table = _timing_file(path, stored.n_frames)
+        if table is None:
+            return None, "not found"
+        source, timing, origin = table, read_timing(table), f"{table.suffix.lower()} file"
+    if len(timing) != stored.n_frames:
+        cure = "FrameTimesStart and FrameDuration" if origin == "BIDS sidecar" else "it"
+        raise PetsegError(
+            f"{source.name} lists {len(timing)} frames but {path.name} has {stored.n_frames}. "
+            f"Correct {cure}, or give the times with --frames."
+        )
+    return timing, origin
+
+
+def _timing_file(path: Path, n_frames: int) -> Path | None:
+    inside = [file for extension in ("sif", "acqtimes") for file in path.glob(f"*.{extension}")]
+    if len(inside) == 1:
+        return inside[0]
+    own = beside(path, ".sif", ".acqtimes") or find(path.parent, f"{path.name}.sif")
+    return own or (find(path.parent, "FrameInfo.sif") if n_frames > 1 else None)
+
+
+def _from_nibabel(image: Any, find_timing: bool, keep: bool) -> Scan:
+    """An image whose voxels are still on disk is streamed from there, and its sidecar is found."""
+    import nibabel
+
+    affine = image.affine
+    if affine is not None and hasattr(image.header, "get_xyzt_units"):
+        scale = {"meter": 1e3, "micron": 1e-3}.get(image.header.get_xyzt_units()[0], 1.0)
+        affine = np.diag([scale, scale, scale, 1]) @ affine
+    file = getattr(image.dataobj, "file_like", None)
+    if isinstance(image, nibabel.AnalyzeImage) and isinstance(file, str | os.PathLike):
+        path = existing(file)
+        stored = open_image(path)
+        if image.shape[:3] == stored.grid.shape:
+            grid = stored.grid if affine is None else replace(stored.grid, affine=affine)
+            grid = stored.grid if grid.matches(stored.grid) else replace(grid, oriented=True)
+            return _from_file(path, replace(stored, grid=grid), find_timing, keep)
+    return Scan.from_array(np.asanyarray(image.dataobj), affine)

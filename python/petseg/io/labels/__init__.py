@@ -1,0 +1,1 @@
+"""Label images and their names in other people's formats."""

@@ -1,0 +1,1 @@
+"""Tables, sidecars and other text files."""

@@ -1,0 +1,90 @@
+"""BIDS sidecars: the JSON files that describe a scan."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from petseg._core import PetsegError
+from petseg.io.paths import bids_folders, find, inherited
+from petseg.io.text.tables import plain_key, read_bytes, read_table
+from petseg.model.timing import Timing
+
+# Only these are carried along, since any other key might identify the patient.
+ACQUISITION_KEYS = (
+    "Manufacturer", "ManufacturersModelName", "BodyPart", "TracerName", "TracerRadionuclide", "RadionuclideHalfLife",
+    "InjectedRadioactivity", "InjectedRadioactivityUnits", "InjectedMass", "InjectedMassUnits",
+    "SpecificRadioactivity", "SpecificRadioactivityUnits", "ModeOfAdministration", "TimeZero", "ScanStart",
+    "InjectionStart", "InjectionEnd", "AcquisitionMode", "ImageDecayCorrected", "ImageDecayCorrectionTime",
+    "DecayCorrectionFactor", "ReconMethodName", "ReconMethodParameterLabels", "ReconMethodParameterUnits",
+    "ReconMethodParameterValues", "ReconFilterType", "ReconFilterSize", "AttenuationCorrection",
+)  # fmt: skip
+_OTHER_KEYS = ("FrameTimesStart", "FrameDuration", "Units", "BodyWeight", "PatientWeight", "RadionuclideTotalDose")
+_KILOGRAMS = {"kg": 1.0, "kilogram": 1.0, "g": 1e-3, "gram": 1e-3, "lb": 0.45359237, "pound": 0.45359237}
+_SPELLINGS = {plain_key(key): key for key in ACQUISITION_KEYS + _OTHER_KEYS} | {"decayfactor": "DecayCorrectionFactor"}
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_bytes(path), parse_constant=lambda _: None)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise PetsegError(f"{path.name} is not valid JSON: {error}. Correct it.") from None
+    if not isinstance(content, dict):
+        raise PetsegError(f"{path.name} must hold one JSON object, in braces. Correct it.")
+    return content
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8", newline="\n")
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The keys that are of use in one JSON file, in their BIDS spelling."""
+    fields = {_SPELLINGS.get(plain_key(key)): value for key, value in read_json(path).items()}
+    return {key: value for key, value in fields.items() if key and value is not None}
+
+
+def read_sidecars(scan: Path) -> tuple[dict[str, Any], dict[str, Path]]:
+    """What the scan's sidecars say, the nearest prevailing, and the file that gave each key."""
+    fields: dict[str, Any] = {}
+    files: dict[str, Path] = {}
+    inside = list(scan.glob("*.json"))
+    for file in inherited(scan, ".json") + (inside if len(inside) == 1 else []):
+        found = read_sidecar(file)
+        fields |= found
+        files |= dict.fromkeys(found, file)
+    return fields, files
+
+
+def sidecar_timing(fields: Mapping[str, Any]) -> Timing | None:
+    start, duration = fields.get("FrameTimesStart"), fields.get("FrameDuration")
+    if start is None and duration is None:
+        return None
+    if duration is None:
+        raise PetsegError("There is FrameTimesStart but no FrameDuration.")
+    if start is None and isinstance(duration, list) and len(duration) > 1:
+        raise PetsegError("There is FrameDuration but no FrameTimesStart.")
+    return None if start is None else Timing(start, duration)
+
+
+def participant_weight(scan: Path) -> float | None:
+    """The weight in the data set's participants.tsv, in kilograms unless participants.json says otherwise."""
+    root = bids_folders(scan)[0]
+    if not scan.name.startswith("sub-") or not (file := find(root, "participants.tsv")):
+        return None
+    try:
+        table = read_table(file)
+        people, weights = table.find("participant_id"), table.find("weight", "body weight", "weight kg")
+        if people is None or weights is None or (subject := scan.name.partition("_")[0]) not in table.texts(people):
+            return None
+        described = (
+            read_json(legend).get(table.header[weights]) if (legend := find(root, "participants.json")) else None
+        )
+        unit = str(described.get("Units", "kg")) if isinstance(described, dict) else "kg"
+        weight = table.numbers(weights, missing=True)[table.texts(people).index(subject)]
+    except PetsegError as error:  # only SUV needs it, and says so
+        warnings.warn(f"No weight is read. {error}", stacklevel=2)
+        return None
+    kilograms = float(weight) * _KILOGRAMS.get(unit.lower().removesuffix("s"), 0)
+    return kilograms if kilograms > 0 else None

@@ -1,0 +1,1 @@
+"""Input functions and kinetic models."""

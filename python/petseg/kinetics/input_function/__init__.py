@@ -1,0 +1,1 @@
+"""The arterial input function, from the image."""

@@ -1,0 +1,1 @@
+"""The clustering methods that Jaakkola et al. 2025 compared, and their preprocessing."""

@@ -1,0 +1,139 @@
+"""Finding regions, and numbering new ones."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from petseg._base.arrays import Box
+from petseg._base.wording import listed
+from petseg._core import PetsegError
+from petseg.model.edits import POINT, Edit, Region, State
+from petseg.model.grid import Grid
+from petseg.model.runs import Runs
+from petseg.model.segmentation import Segmentation
+
+
+def point(grid: Grid, region: Region) -> int | None:
+    """The voxel that `region` points at, counted in Fortran order; None if it is a number or a name."""
+    if not (match := POINT.fullmatch(str(region))):
+        return None
+    try:
+        place: NDArray = np.array(re.split(r"[,\s]+", match[2].strip(" ()")), np.float64).reshape(3)
+    except ValueError:
+        raise PetsegError(f"{region} is no point. Give three numbers, like mm:12.5,-3,40 or voxel:20,31,64.") from None
+    if match[1].lower() == "mm":
+        place = np.linalg.solve(grid.affine[:3, :3], place - grid.affine[:3, 3])
+    index = np.floor(place + 0.5)
+    if not ((index >= 0) & (index < grid.shape)).all():
+        last = np.array(grid.shape) - 1
+        corners = (",".join(f"{value:.4g}" for value in (grid.affine @ (*at, 1))[:3]) for at in (0 * last, last))
+        raise PetsegError(
+            f"{region} lies outside the image, which runs from voxel:0,0,0 to voxel:{','.join(map(str, last))} and "
+            "from mm:{} to mm:{}. Millimetres are RAS: to the right, the front and the head.".format(*corners)
+        )
+    return int(np.ravel_multi_index(tuple(index.astype(int)), grid.shape, order="F"))
+
+
+def matching(segmentation: Segmentation, region: Region) -> list[int]:
+    """The labels that a number or name stands for, if any. Several may share a name; its case matters only then."""
+    if isinstance(region, int):
+        return [region] if region in segmentation.sizes else []
+    spellings = {label: (segmentation.name(label), segmentation.names.get(label, "")) for label in segmentation.sizes}
+    exact = [label for label, names in spellings.items() if region in names]
+    return exact or [label for label, names in spellings.items() if region.casefold() in map(str.casefold, names)]
+
+
+def every(segmentation: Segmentation, regions: Iterable[Region]) -> list[int]:
+    """The labels that `regions` stand for, each once and in their order."""
+    labels: list[int] = []
+    for region in regions:
+        if (at := point(segmentation.grid, region)) is None:
+            found = matching(segmentation, region)
+        elif not (found := [int(segmentation.runs.at(at))])[0]:
+            raise PetsegError(f"{region} lies in no region. Choose another point, or paint a region there.")
+        if not found:
+            near = get_close_matches(str(region), segmentation.names.values(), 1)
+            names = listed([f"{label} ({segmentation.name(label)})" for label in segmentation.sizes], 5)
+            cure = f"Did you mean {near[0]!r}?" if near else f"Choose from {names}; petseg edit DIR lists them."
+            raise PetsegError(f"There is no region {region!r}. {cure}")
+        labels += found
+    return list(dict.fromkeys(labels))
+
+
+def given(segmentation: Segmentation, regions: Region | Iterable[Region]) -> list[int]:
+    """As `every`, for one region or several as the user gave them."""
+    several = list(regions) if isinstance(regions, Iterable) and not isinstance(regions, str) else [regions]
+    return every(segmentation, Edit("find", regions=several).arguments["regions"])
+
+
+def one(segmentation: Segmentation, region: Region) -> int:
+    """The label that `region` stands for."""
+    labels = every(segmentation, [region])
+    if len(labels) > 1:
+        names = listed([segmentation.name(label) for label in labels])
+        raise PetsegError(f"Several regions are named {region!r}: {names}. Give one of these, or merge them first.")
+    return labels[0]
+
+
+def box(segmentation: Segmentation, label: int, margin: Iterable[int] = (0, 0, 0)) -> Box:
+    """The smallest box around a region, widened by `margin` voxels along each axis."""
+    runs, shape = segmentation.runs, segmentation.grid.shape
+    own = runs.values == label
+    ends = runs.ends[own]
+    first, last = (np.array(np.unravel_index(at, shape, order="F")) for at in (ends - runs.lengths[own], ends - 1))
+    wraps = [(first[axis + 1 :] != last[axis + 1 :]).any() for axis in range(3)]  # a run goes on in the next row
+    low, high = np.where(wraps, 0, first.min(axis=1)), np.where(wraps, shape, last.max(axis=1) + 1)
+    return tuple(slice(max(a - more, 0), b + more) for a, b, more in zip(low, high, margin, strict=True))
+
+
+def inner_voxels(segmentation: Segmentation) -> dict[int, tuple[int, ...]]:
+    """For each region, one of its voxels: near its centre, and in a long run of them rather than at its rim."""
+    runs, grid = segmentation.runs, segmentation.grid
+    inside = runs.values > 0
+    labels, lengths = runs.values[inside], runs.lengths[inside]
+    middles = np.array(np.unravel_index(runs.ends[inside] - 1 - lengths // 2, grid.shape, order="F"))
+    sizes = np.bincount(labels, lengths).clip(1)
+    centres = np.array([np.bincount(labels, lengths * along) / sizes for along in middles])
+    away = np.linalg.norm((middles - centres[:, labels]) * grid.voxel_mm[:, None], axis=0)
+    best = greatest(labels, np.arange(len(labels)), lengths / (away + lengths * grid.voxel_mm[0] / 4))
+    return {label: tuple(middles[:, run].tolist()) for label, run in best.items()}
+
+
+def greatest(keys: NDArray, values: NDArray, scores: NDArray) -> dict[int, int]:
+    """For each key, the value beside its highest score; the first of equals."""
+    order = np.lexsort((-scores, keys))
+    firsts = order[np.unique(keys[order], return_index=True)[1]]
+    return dict(zip(keys[firsts].tolist(), values[firsts].tolist(), strict=True))
+
+
+def likest(new: NDArray, old: NDArray, shared: NDArray) -> dict[int, int]:
+    """Of pairs of regions and the voxels they share, those in which each is the other's largest part."""
+    heirs = greatest(old, new, shared)
+    return {heir: forebear for heir, forebear in greatest(new, old, shared).items() if heirs[forebear] == heir}
+
+
+def free_numbers(segmentation: Segmentation) -> Iterator[int]:
+    used = {*segmentation.sizes, *segmentation.names, *segmentation.colors}
+    return (number for number in count(1) if number not in used)
+
+
+def changed(
+    old: Segmentation,
+    runs: Runs | None = None,
+    *,
+    names: Mapping[int, str] | None = None,
+    colors: Mapping[int, str] | None = None,
+    keep: Iterable[int] = (),
+) -> Segmentation:
+    """`old` with other voxels, names or colours. Those of a region that is gone go with it."""
+    runs = runs or old.runs
+    present = frozenset(runs.sizes)
+    names, colors = (
+        {label: text for label, text in {**before, **(now or {})}.items() if text and label in present}
+        for before, now in ((old.names, names), (old.colors, colors))
+    )
+    return old.with_state(State(runs, names, colors, old.kept.union(keep) & present))

@@ -1,0 +1,105 @@
+"""A PET scan whose frames are read one at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from petseg._base import runtime
+from petseg._base.limits import check_size
+from petseg._base.units import number
+from petseg._core import PetsegError
+from petseg.model.grid import Grid
+from petseg.model.timing import Timing
+
+Volume = NDArray[np.float32]
+"""One value per voxel, shape (x, y, z), Fortran-ordered: its transpose is what the core takes."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Each is None where the source does not say. `sex` is DICOM's "M", "F" or "O"."""
+
+    weight_kg: float | None = None
+    height_m: float | None = None
+    sex: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Geometry, timing and units, and a way to read the frames. It may be larger than memory.
+
+    Attributes:
+        grid: Shape and affine.
+        n_frames: 1 for a static scan.
+        read: Starts a pass over the frames, in time order.
+        timing: None where the source does not say.
+        units: Of the voxel values, such as "Bq/mL"; None where the source does not say.
+        name: What output files are named after.
+        metadata: Facts about the acquisition under their BIDS keys. Never anything that identifies the patient.
+        subject: What SUV needs to know of the subject. It is written to no file.
+        slice_times: Start and duration in seconds, shape (2, frames, z), where slices have their own: bed positions.
+        reading_bytes: The memory that passes over the frames take.
+        origins: For "format", "grid", "values", "timing", "units" and the like, where each came from.
+    """
+
+    grid: Grid
+    n_frames: int
+    read: Callable[[], Iterator[Volume]] = field(repr=False)
+    timing: Timing | None = None
+    units: str | None = None
+    name: str = "scan"
+    metadata: dict[str, Any] = field(default_factory=dict)
+    subject: Subject = field(default=Subject(), repr=False)
+    slice_times: NDArray[np.float64] | None = field(default=None, repr=False)
+    reading_bytes: int = field(default=0, repr=False)
+    origins: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.timing is not None and len(self.timing) != self.n_frames:
+            raise PetsegError(
+                f"The timing lists {len(self.timing)} frames but {self.name} has {self.n_frames}. "
+                "Correct the timing, or give the times with --frames."
+            )
+
+    @classmethod
+    def from_array(
+        cls, array: ArrayLike, affine: ArrayLike | None = None, timing: Timing | None = None, units: str | None = None
+    ) -> "Scan":
+        """A scan from an array of shape (x, y, z) or (x, y, z, frames). Without `affine`, voxels are 1 mm cubes."""
+        data = np.asarray(array)
+        if data.ndim not in (3, 4) or data.size == 0 or data.dtype.kind not in "biuf":
+            raise PetsegError(
+                f"A scan is real numbers of shape (x, y, z) or (x, y, z, frames), not {data.dtype} of {data.shape}."
+            )
+        data = data if data.ndim == 4 else data[..., None]
+        x, y, z, n_frames = data.shape
+        check_size((x, y, z), n_frames, "The array")
+        grid = Grid((x, y, z), np.eye(4) if affine is None else np.array(affine, np.float64), affine is not None)
+
+        def read() -> Iterator[Volume]:
+            return (np.asfortranarray(data[..., index], np.float32) for index in range(n_frames))
+
+        return cls(grid, n_frames, read, timing, units)
+
+    def frames(self) -> Iterator[Volume]:
+        """One pass over the frames. They may hold NaN, and must not be written to."""
+        for index, frame in enumerate(self.read(), 1):
+            yield frame
+            runtime.advance(index / self.n_frames)
+
+    def require_timing(self, purpose: str) -> Timing:
+        """The timing, or an error that says how to give it."""
+        if self.timing is None:
+            raise PetsegError(
+                f"{purpose} needs the frame times, and {self.name} has none. Put a BIDS sidecar with FrameTimesStart "
+                "and FrameDuration beside it, or give them like --frames 30x10,15x60,4x300 (count x seconds)."
+            )
+        return self.timing
+
+    def since_injection(self, purpose: str) -> Timing:
+        """`require_timing`, counted from the injection where the scan says when that was."""
+        timing, injection = self.require_timing(purpose), number(self.metadata.get("InjectionStart"))
+        return Timing(timing.start - injection, timing.duration) if injection else timing

@@ -1,0 +1,1 @@
+"""Turning one scan into another without reading it, such as into SUV."""

@@ -1,0 +1,1 @@
+"""Work on many scans or many settings."""

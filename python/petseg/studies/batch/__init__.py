@@ -1,0 +1,100 @@
+"""Segmenting a cohort with one protocol. docs/batch.md describes it."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from petseg._base import runtime
+from petseg.io.text.protocols import Protocol
+from petseg.model.settings import SettingsError
+from petseg.studies.batch import derivative, jobs, listing, local, organs, remote
+from petseg.studies.batch.jobs import Job, Outcome
+
+
+def batch(
+    root: str | Path,
+    output: str | Path,
+    protocol: Protocol | str | Path | None = None,
+    *,
+    participants: str | Iterable[str] | None = None,
+    mask: str | Path | None = None,
+    anatomy: str | Path | None = None,
+    reference_mask: str | Path | None = None,
+    report: bool = True,
+    workers: int | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    on_scan: Callable[[Outcome], None] | None = None,
+    **options: Any,
+) -> list[Outcome]:
+    """Segment many scans into a BIDS derivative, with one table of all curves and one page.
+
+    A scan that fails stops no other and raises nothing: look at each outcome's `status`.
+
+    Args:
+        root: A BIDS dataset, a folder of scans, or a table with a column `scan`.
+        output: The derivative's folder. What is done there already is skipped.
+        protocol: How to segment: a TOML file or a Protocol. `options` override it.
+        participants: Segment only these, with or without "sub-".
+        mask, anatomy, reference_mask: Each scan's file, with {subject}, {session} or {scan} in its path.
+        report: Write each scan's own report.
+        workers: The most scans at a time. Default: what the CPUs and the memory allow.
+        threads: For all workers together, or on Dask for each scan. Default: every CPU allowed.
+        scheduler: The address of a Dask scheduler whose workers see the same files.
+        force: Segment again what is done. Manual edits are kept even so.
+        on_scan: Hears each outcome as soon as it is known.
+        options: Any field of `Settings`, or `frames`, `series` or `calibration`.
+
+    Example:
+        >>> outcomes = petseg.batch("rats", "rats/derivatives/petseg", segments=40, fwhm=1.9)
+        >>> [outcome.name for outcome in outcomes if outcome.status == "failed"]
+    """
+    if workers is not None and (workers < 1 or scheduler):
+        raise SettingsError("--workers counts local processes. Give 1 or more, and leave it out with --scheduler.")
+    folder = Path(output).expanduser().absolute()
+    patterns = {
+        kind: str(text) for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask), strict=True) if text
+    }
+    asked = Protocol.load(protocol).overridden(**options)
+    entries = listing.find_scans(root, patterns, folder)
+    given: dict[str, Any] = {kind: path for entry in entries for kind, path in entry.guides.items() if kind != "mask"}
+    whole = derivative.filled_in(asked, **given)
+    wanted = entries
+    if participants is not None:
+        wanted = listing.choose(entries, [participants] if isinstance(participants, str) else participants)
+
+    with runtime.threads(threads), closing(remote.Cluster(scheduler) if scheduler else local.Machine(workers)) as pool:
+        derivative.begin(folder, whole, force=force)
+        numbering = organs.register(folder, entries)
+        every = {entry.name: Job(entry, folder, whole, numbering.get(entry.name, {}), report) for entry in entries}
+        outcomes: dict[str, Outcome] = {}
+
+        def hear(outcome: Outcome) -> None:
+            outcomes[outcome.name] = outcome
+            if on_scan:
+                on_scan(outcome)
+
+        waiting = []
+        for entry in wanted:
+            planned = jobs.plan(every[entry.name], force=force)
+            if isinstance(planned, Job):
+                waiting.append(planned)
+            else:
+                hear(planned)
+        with (
+            runtime.stage(f"Segmenting {len(waiting)} of {len(wanted)} scans"),
+            closing(pool.run(waiting, threads)) as run,
+        ):
+            for count, outcome in enumerate(run, 1):
+                hear(outcome)
+                runtime.advance(count / len(waiting))
+        with runtime.stage("Gathering the cohort"):
+            for name, error in derivative.gather(folder, list(every.values())).items():
+                if name in outcomes:
+                    hear(every[name].failure(error))
+    return [outcomes[entry.name] for entry in wanted]
+
+
+__all__ = ["Outcome", "batch"]
