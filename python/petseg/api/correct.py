@@ -14,7 +14,7 @@ def correct(
     labels: LabelSource,
     fwhm: float | Sequence[float] | str,
     *,
-    method: pvc.Method = pvc.Options.method,
+    method: pvc.Algorithm = pvc.Options.method,
     inner_percent: float = pvc.Options.inner_percent,
     frames: Frames | None = None,
     threads: int | None = None,

@@ -9,7 +9,7 @@ from petseg.cli.common import Common, Output
 from petseg.cli.settings import SettingsOptions
 
 if TYPE_CHECKING:
-    from petseg.studies.batch import Outcome
+    from petseg.studies.batch import JobReport
 
 
 def run(
@@ -48,7 +48,7 @@ def run(
     """
     from petseg.studies.batch import batch
 
-    def tell(outcome: "Outcome") -> None:
+    def tell(outcome: "JobReport") -> None:
         common.tell(f"{outcome.name}: {outcome.status} ({outcome.scan})")
         for message in outcome.messages:
             print(

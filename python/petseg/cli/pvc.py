@@ -2,7 +2,7 @@ from pathlib import Path
 
 from petseg.cli.common import Common, Output
 from petseg.cli.inputs import ScanOptions
-from petseg.pvc.options import Method, Options
+from petseg.pvc.options import Algorithm, Options
 
 
 def run(
@@ -12,7 +12,7 @@ def run(
     *,
     fwhm: str,
     output: Output,
-    method: Method = Options.method,
+    method: Algorithm = Options.method,
     inner_percent: float = Options.inner_percent,
     names: Path | None = None,
     seg: str | None = None,

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from petseg._base.arrays import Floats
 from petseg._core import PetsegError, Points
 
-Labels = NDArray[np.int32]
+Assignments = NDArray[np.int32]
 
 # Squares of values and of their differences must fit in float32.
 _LARGEST = 1e15
@@ -36,11 +36,11 @@ class Clusterer(ABC):
         stop = whole(self.max_iter, "max_iter", 0), float(self.tol)
         seed = None if self.random_state is None else whole(self.random_state, "random_state", 0)
         seeds = np.random.SeedSequence(seed).generate_state(whole(self.n_init, "n_init"), np.uint64).tolist()
-        self.labels_: Labels = self._fit(data, weights, stop, seeds)
+        self.labels_: Assignments = self._fit(data, weights, stop, seeds)
         self.n_features_in_: int = data.shape[1]
         return self
 
-    def fit_predict(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Labels:
+    def fit_predict(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Assignments:
         """`fit`, and return each row's cluster, counted from 0."""
         return self.fit(X, y, sample_weight).labels_
 
@@ -62,7 +62,7 @@ class Clusterer(ABC):
         return Tags(estimator_type="clusterer", target_tags=TargetTags(required=False))
 
     @abstractmethod
-    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Labels:
+    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Assignments:
         """Keep the best fit of one start for each seed, and return its labels."""
 
     def _like_fitted(self, X: ArrayLike) -> Floats:

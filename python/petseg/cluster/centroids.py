@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from petseg._base.arrays import Floats
 from petseg._core import PetsegError, Points
-from petseg.cluster.base import Clusterer, Labels, finite, nonnegative, points_to_fit, whole
+from petseg.cluster.base import Assignments, Clusterer, finite, nonnegative, points_to_fit, whole
 
-_Partition = tuple[Floats, Labels, float, int, bool]
+_Partition = tuple[Floats, Assignments, float, int, bool]
 
 
 @dataclass(eq=False)
@@ -21,7 +21,7 @@ class _Centroids(Clusterer):
     init: Literal["k-means++", "random"] | ArrayLike = "k-means++"
     feature_weights: ArrayLike | None = None
 
-    def predict(self, X: ArrayLike) -> Labels:
+    def predict(self, X: ArrayLike) -> Assignments:
         """The nearest centre for each row of `X`."""
         points = Points(self._like_fitted(X), self._scale.tolist(), None)
         return points.assign(self._centres)[1]
@@ -40,7 +40,7 @@ class _Centroids(Clusterer):
     @abstractmethod
     def _iterate(self, points: Points, start: Floats, stop: tuple[int, float], seed: int) -> _Partition: ...
 
-    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Labels:
+    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Assignments:
         clusters, features = whole(self.n_clusters, "n_clusters"), data.shape[1]
         given = np.ones(features) if self.feature_weights is None else self.feature_weights
         scale = np.sqrt(nonnegative(given, features, "feature_weights"))
@@ -125,7 +125,7 @@ class MiniBatchKMeans(_Centroids):
         patience = 2**63 if self.max_no_improvement is None else whole(self.max_no_improvement, "max_no_improvement")
         return points.minibatch(start, whole(self.batch_size, "batch_size"), patience, stop, seed)
 
-    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Labels:
+    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Assignments:
         labels = super()._fit(data, weights, stop, seeds)
         self.n_steps_ = self.n_iter_
         self.n_iter_ = -(-self.n_steps_ * min(self.batch_size, len(data)) // len(data))

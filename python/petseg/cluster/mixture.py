@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from petseg._base.arrays import Doubles, Floats
 from petseg._core import PetsegError, Points
-from petseg.cluster.base import Clusterer, Labels, finite, nonnegative, points_to_fit, whole
+from petseg.cluster.base import Assignments, Clusterer, finite, nonnegative, points_to_fit, whole
 from petseg.cluster.centroids import KMeans
 
 _RELATIVE_RIDGE = 1e-6
@@ -55,7 +55,7 @@ class GaussianMixture(Clusterer):
         """The inverses of the covariances."""
         return np.linalg.inv(self.covariances_).astype(np.float64)
 
-    def predict(self, X: ArrayLike) -> Labels:
+    def predict(self, X: ArrayLike) -> Assignments:
         """The most probable component for each row of `X`."""
         return self._evaluate(X)[0]
 
@@ -78,11 +78,11 @@ class GaussianMixture(Clusterer):
             scores[:, index] = -0.5 * np.square(white).sum(axis=1) - np.log(root.diagonal()).sum()
         return softmax(scores + np.log(np.maximum(self.weights_, 1e-300)), axis=1)
 
-    def _evaluate(self, X: ArrayLike) -> tuple[Labels, Floats]:
+    def _evaluate(self, X: ArrayLike) -> tuple[Assignments, Floats]:
         points = Points(self._like_fitted(X), [1.0] * self.n_features_in_, None)
         return points.predict_mixture((self.weights_, self.means_, self.covariances_))
 
-    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Labels:
+    def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Assignments:
         shape = whole(self.n_components, "n_components"), data.shape[1]
         points = points_to_fit(data, shape[0], np.ones(shape[1], np.float32), weights)
         ridge = self._ridge(np.array(points.variance()))

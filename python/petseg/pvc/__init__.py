@@ -1,6 +1,6 @@
 """Partial-volume correction of regions' curves and of images. `petseg.correct` does the same for files and arrays."""
 
 from petseg.pvc.correction import Correction, Quality, correct, inner_labels
-from petseg.pvc.options import SETTINGS, Method, Options
+from petseg.pvc.options import SETTINGS, Algorithm, Options
 
 __all__ = ["SETTINGS", "Correction", "Method", "Options", "Quality", "correct", "inner_labels"]

@@ -13,7 +13,7 @@ from petseg._core import PetsegError
 from petseg.model.grid import Grid
 from petseg.model.settings import Settings, SettingsError
 
-Method = Literal["gtm", "sgtm", "rbv", "yang"]
+Algorithm = Literal["gtm", "sgtm", "rbv", "yang"]
 
 MAX_FWHM_VOXELS = 25
 SETTINGS = ("fwhm", "pvc", "inner_percent")
@@ -31,13 +31,13 @@ class Options:
     """
 
     fwhm: tuple[float, float, float]
-    method: Method = "gtm"
+    method: Algorithm = "gtm"
     inner_percent: float = 100.0
 
-    def __init__(self, fwhm: ArrayLike, method: Method = method, inner_percent: float = inner_percent) -> None:
+    def __init__(self, fwhm: ArrayLike, method: Algorithm = method, inner_percent: float = inner_percent) -> None:
         widths = _widths(fwhm)
-        if method not in get_args(Method):
-            raise SettingsError(f"There is no correction '{method}'. Choose from {', '.join(get_args(Method))}.")
+        if method not in get_args(Algorithm):
+            raise SettingsError(f"There is no correction '{method}'. Choose from {', '.join(get_args(Algorithm))}.")
         if not 0 < inner_percent <= 100:
             raise SettingsError(f"Cannot measure the inner {inner_percent:g}%. Give more than 0 and at most 100.")
         if inner_percent < 100 and method in ("sgtm", "yang"):

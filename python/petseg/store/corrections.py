@@ -16,7 +16,7 @@ from petseg.io.text.tables import write_tsv
 from petseg.model.curves import Curves
 from petseg.model.segmentation import Segmentation
 from petseg.pvc import Correction, Options, Quality
-from petseg.pvc.options import Method
+from petseg.pvc.options import Algorithm
 from petseg.store import derivatives
 
 KEY = "PartialVolumeCorrection"
@@ -56,7 +56,7 @@ def write_correction(base: Path, correction: Correction, settings: Mapping[str, 
 
 def read_correction(base: Path, segmentation: Segmentation, uncorrected: Curves) -> Correction | None:
     """The correction beside the labels, without its image. Of several, the one that the settings name or else gtm."""
-    endings = (f"pvc-{method}_tacs" for method in (segmentation.settings.get("pvc"), *get_args(Method)))
+    endings = (f"pvc-{method}_tacs" for method in (segmentation.settings.get("pvc"), *get_args(Algorithm)))
     if not (ending := next((e for e in endings if derivatives.file(base, f"{e}.tsv").exists()), None)):
         return None
     curves, sidecar = derivatives.read_curves(base, segmentation, ending), derivatives.file(base, f"{ending}.json")
@@ -76,7 +76,9 @@ def staged_with_curves(base: Path, curves: Curves, *, force: bool) -> Iterator[P
     Where they replace other curves, the corrections of those are removed.
     """
     same = derivatives.has_curves(base, curves)
-    earlier = [file for method in get_args(Method) for file in outputs.named(base.parent, f"{base.name}_pvc-{method}")]
+    earlier = [
+        file for method in get_args(Algorithm) for file in outputs.named(base.parent, f"{base.name}_pvc-{method}")
+    ]
     with outputs.staged(base.parent, force=force) as scratch:
         if not same:
             derivatives.write_curves(scratch / base.name, curves, {})

@@ -9,7 +9,7 @@ from petseg._base import runtime
 from petseg.io.text.protocols import Protocol
 from petseg.model.settings import SettingsError
 from petseg.studies.batch import derivative, jobs, listing, local, organs, remote
-from petseg.studies.batch.jobs import Job, Outcome
+from petseg.studies.batch.jobs import Job, JobReport
 
 
 def batch(
@@ -26,9 +26,9 @@ def batch(
     threads: int | None = None,
     scheduler: str | None = None,
     force: bool = False,
-    on_scan: Callable[[Outcome], None] | None = None,
+    on_scan: Callable[[JobReport], None] | None = None,
     **options: Any,
-) -> list[Outcome]:
+) -> list[JobReport]:
     """Segment many scans into a BIDS derivative, with one table of all curves and one page.
 
     A scan that fails stops no other and raises nothing: look at each outcome's `status`.
@@ -69,9 +69,9 @@ def batch(
         derivative.begin(folder, whole, force=force)
         numbering = organs.register(folder, entries)
         every = {entry.name: Job(entry, folder, whole, numbering.get(entry.name, {}), report) for entry in entries}
-        outcomes: dict[str, Outcome] = {}
+        outcomes: dict[str, JobReport] = {}
 
-        def hear(outcome: Outcome) -> None:
+        def hear(outcome: JobReport) -> None:
             outcomes[outcome.name] = outcome
             if on_scan:
                 on_scan(outcome)
@@ -97,4 +97,4 @@ def batch(
     return [outcomes[entry.name] for entry in wanted]
 
 
-__all__ = ["Outcome", "batch"]
+__all__ = ["JobReport", "batch"]

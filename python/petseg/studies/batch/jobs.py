@@ -26,7 +26,7 @@ Status = Literal["done", "skipped", "kept", "failed"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobReport:
     """What became of one scan.
 
     Attributes:
@@ -76,17 +76,17 @@ class Job:
             self.entry.scan, name=self.entry.name, **self.protocol.overridden(**self.entry.reading).reading
         )
 
-    def outcome(self, status: Status, *messages: str) -> Outcome:
-        return Outcome(self.entry.name, self.entry.scan, self.labels, status, messages)
+    def outcome(self, status: Status, *messages: str) -> JobReport:
+        return JobReport(self.entry.name, self.entry.scan, self.labels, status, messages)
 
-    def failure(self, error: BaseException, *warned: str) -> Outcome:
+    def failure(self, error: BaseException, *warned: str) -> JobReport:
         with suppress(OSError, PetsegError):
             self.record.update(Status="failed", Protocol=self.settings_digest)
         expected = isinstance(error, PetsegError | OSError)
         return self.outcome("failed", *warned, str(error) if expected else f"{type(error).__name__}: {error}")
 
 
-def plan(job: Job, *, force: bool) -> Job | Outcome:
+def plan(job: Job, *, force: bool) -> Job | JobReport:
     """The job with its memory if it is to be run, and otherwise what stands in its way."""
     try:
         with warnings.catch_warnings(action="ignore"):  # the worker reports them
@@ -95,7 +95,7 @@ def plan(job: Job, *, force: bool) -> Job | Outcome:
         return job.failure(error)
 
 
-def _plan(job: Job, force: bool) -> Job | Outcome:
+def _plan(job: Job, force: bool) -> Job | JobReport:
     scan, known = job.open(), job.record.read()
     needed = ["dseg.nii.gz", "dseg.tsv", "dseg.json", "tacs.tsv", "tacs.json", *["report.html"] * job.report]
     whole = all(derivatives.file(job.base, ending).is_file() for ending in needed)
@@ -140,7 +140,7 @@ def _files(job: Job) -> list[Path]:
     return [file for path in (job.entry.scan, *guides) for file in fingerprints.files_of(path)]
 
 
-def run(job: Job, threads: int | None) -> Outcome:
+def run(job: Job, threads: int | None) -> JobReport:
     """Segment, save and record one scan. No error escapes."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         try:

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from petseg._base import resources, runtime
 from petseg._core import PetsegError
-from petseg.studies.batch.jobs import Job, Outcome
+from petseg.studies.batch.jobs import Job, JobReport
 
 
 class Machine:
@@ -25,7 +25,7 @@ class Machine:
         self._most = most
         self._workers: list[_Worker] = []
 
-    def run(self, jobs: Sequence[Job], threads: int | None) -> Generator[Outcome, None, None]:
+    def run(self, jobs: Sequence[Job], threads: int | None) -> Generator[JobReport, None, None]:
         """The outcomes as they come. A job whose worker dies is tried once more, alone, in case memory ran out."""
         cpus, memory = threads or runtime.thread_count(), resources.free_memory() * 9 // 10
         died = []
@@ -41,11 +41,11 @@ class Machine:
 
     def _run(
         self, jobs: Sequence[Job], count: int, cpus: int, memory: int
-    ) -> Generator[tuple[Job, Outcome | None], None, None]:
+    ) -> Generator[tuple[Job, JobReport | None], None, None]:
         # The largest first, so that none is left to run alone at the end.
         waiting = deque(sorted(jobs, key=lambda job: -job.memory))
         self._workers = [_Worker() for _ in range(count)]
-        idle, running = list(self._workers), dict[Future[Outcome | None], tuple[Job, _Worker]]()
+        idle, running = list(self._workers), dict[Future[JobReport | None], tuple[Job, _Worker]]()
         listeners = ThreadPoolExecutor(count)
         try:
             while waiting or running:
@@ -95,7 +95,7 @@ class _Worker:
             pickle.dump((job, threads), self._process.stdin)
             self._process.stdin.flush()
 
-    def receive(self) -> Outcome | None:
+    def receive(self) -> JobReport | None:
         """None if it died."""
         process = self._process
         assert process and process.stdout

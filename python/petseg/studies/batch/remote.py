@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from petseg._base.extras import require
 from petseg._core import PetsegError
 from petseg.studies.batch import jobs
-from petseg.studies.batch.jobs import Job, Outcome
+from petseg.studies.batch.jobs import Job, JobReport
 
 
 class Cluster:
@@ -20,7 +20,7 @@ class Cluster:
                 f"No Dask scheduler answers at {address} ({error}). Give the address that `dask scheduler` prints."
             ) from None
 
-    def run(self, waiting: Sequence[Job], threads: int | None) -> Generator[Outcome, None, None]:
+    def run(self, waiting: Sequence[Job], threads: int | None) -> Generator[JobReport, None, None]:
         """The outcomes as they come. The scheduler gives a dead worker's job to another, a few times."""
         from distributed import as_completed
 
