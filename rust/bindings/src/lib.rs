@@ -5,11 +5,14 @@ mod dicom;
 mod features;
 mod filters;
 mod job;
+mod kinetics;
 mod lma;
 mod nnls;
+mod organs;
 mod pictures;
 mod pvc;
 mod regions;
+mod spots;
 
 use pyo3::prelude::*;
 
@@ -20,6 +23,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     features::register(module)?;
     job::register(module)?;
     lma::register(module)?;
+    spots::register(module)?;
+    kinetics::register(module)?;
+    organs::register(module)?;
     nnls::register(module)?;
     pictures::register(module)?;
     pvc::register(module)?;

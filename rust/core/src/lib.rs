@@ -10,12 +10,15 @@ mod error;
 pub mod features;
 pub mod filters;
 mod job;
+pub mod kinetics;
 pub mod lma;
 pub mod nnls;
+pub mod organs;
 pub mod pictures;
 pub mod pvc;
 pub mod regions;
 pub mod simd;
+pub mod spots;
 
 pub use error::{Error, Result};
 pub use job::Job;

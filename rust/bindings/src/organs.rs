@@ -1,0 +1,7 @@
+//! Finding and naming the organs.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

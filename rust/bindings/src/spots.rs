@@ -1,0 +1,7 @@
+//! Hot spots and their borders.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

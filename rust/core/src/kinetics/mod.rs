@@ -1,0 +1,1 @@
+//! Kinetic models, fitted to many curves at once.
