@@ -3,4 +3,4 @@
 from petseg.pvc.correction import Correction, Quality, correct, inner_labels
 from petseg.pvc.options import SETTINGS, Algorithm, Options
 
-__all__ = ["SETTINGS", "Correction", "Method", "Options", "Quality", "correct", "inner_labels"]
+__all__ = ["SETTINGS", "Algorithm", "Correction", "Options", "Quality", "correct", "inner_labels"]
