@@ -14,6 +14,7 @@ from petseg import _core, features
 from petseg.bodies import blocks
 from petseg.features import Mask
 from petseg.model.scan import Scan, Volume
+from petseg.model.timing import Timing
 
 _THUMBNAIL_VOXELS = 100_000
 _LEAST_NOISE = 0.01
@@ -32,6 +33,18 @@ class Survey(NamedTuple):
     mean: Volume
     weights: NDArray[np.float64]
     phases: NDArray[np.int64]
+
+    @property
+    def scales(self) -> NDArray[np.float64]:
+        """The sum of the weights in each phase."""
+        return np.bincount(self.phases, self.weights).astype(np.float64)
+
+    def timing(self, frames: Timing) -> Timing:
+        """When each phase starts and ends, leaving out the empty frames."""
+        members = [(self.phases == phase) & (self.weights > 0) for phase in range(self.phases[-1] + 1)]
+        start = np.array([frames.start[chosen][0] for chosen in members])
+        end = np.array([frames.end[chosen][-1] for chosen in members])
+        return Timing(start, end - start)
 
 
 def survey(scan: Scan) -> Survey:
@@ -54,7 +67,10 @@ def survey(scan: Scan) -> Survey:
     levels = activity.mean(axis=0)
     typical = _weighted_median(levels, levels) / size**3
     weights = activity.any(axis=1) / np.maximum(noise, _LEAST_NOISE**2 * typical)
-    return Survey(mean, weights, _phases(activity * weights[:, None]))
+    used = weights > 0
+    phases = _phases((activity * weights[:, None])[used])
+    # An empty frame joins the phase before it, so that no phase is empty.
+    return Survey(mean, weights, phases[np.maximum(used.cumsum() - 1, 0)])
 
 
 def _variance_per_activity(activity: NDArray[np.floating], squares: NDArray[np.floating]) -> float:
@@ -99,7 +115,7 @@ def pool(scan: Scan, mask: Mask, found: Survey) -> tuple[Mask, NDArray[np.float3
     values, unseen = np.empty(selection.count, np.float32), np.ones(selection.count, bool)
     # For the phases with NaN: how much of the phase each voxel lacks.
     lacking: dict[int, NDArray[np.float32]] = {}
-    shares = found.weights / np.maximum(np.bincount(found.phases, found.weights), np.finfo(float).tiny)[found.phases]
+    shares = found.weights / found.scales[found.phases]
     for frame, phase, weight, share in zip(scan.frames(), found.phases, found.weights, shares, strict=True):
         if selection.gather(frame.ravel("F"), values):
             unseen &= not weight

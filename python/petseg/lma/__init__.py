@@ -8,8 +8,7 @@ from petseg import _core, regions
 from petseg._base.runtime import stage
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.bodies import phases
-from petseg.bodies.mask import body_mask, require_body
+from petseg.bodies import Bodies, read
 from petseg.features import Mask, bounding_box
 from petseg.lma import resolution
 from petseg.model.hierarchy import Hierarchy
@@ -33,21 +32,16 @@ def analyse(scan: Scan, mask: Mask | None = None, anatomy: Segmentation | None =
         >>> hierarchy = analyse(petseg.phantom.make((32, 24, 64)).scan)
         >>> labels = hierarchy.cut(20).labels
     """
-    with stage("Finding the body and its noise"):
-        survey = phases.survey(scan)
-        if not survey.weights.any():
-            raise PetsegError(f"The body mask is empty: {scan.name} holds no activity. Check the file.")
-        if mask is None:
-            mask = require_body(body_mask(survey.mean, scan.grid), scan)
-        mask = np.asfortranarray(mask, bool)
-    with stage("Reading the body's curves"):
-        mask, curves = phases.pool(scan, mask, survey)
+    return build(scan, read(scan, mask), anatomy, finest)
 
+
+def build(scan: Scan, bodies: Bodies, anatomy: Segmentation | None = None, finest: int = 0) -> Hierarchy:
+    """`analyse`, for a scan whose `bodies` have been read. One more pass over the frames measures the parcels."""
+    mask, curves = bodies.mask, bodies.curves
     with stage("Finding the organs"):
         box = bounding_box(mask)
         inside = np.asfortranarray(mask[box])
-        grid = resolution.working_grid(survey.mean[box], inside, scan.grid.voxel_mm, finest)
-        del survey
+        grid = resolution.working_grid(bodies.mean[box], inside, scan.grid.voxel_mm, finest)
         # Zone 0 is the air, so the body outside the anatomy's labels becomes zone 1.
         zones = inside.astype(np.uint32) if anatomy is None else (anatomy.labels[box] + np.uint32(1)) * inside
         if anatomy is not None and zones.max() == 1:
@@ -56,7 +50,6 @@ def analyse(scan: Scan, mask: Mask | None = None, anatomy: Segmentation | None =
         organs = _organs(cells / np.prod(grid.fwhm))
         count = max(int(cells / _CELLS_PER_PARCEL), _LEAST_PARCELS, 2 * finest)
         found, merges = _core.lma_tree(zones.T, curves, grid.cells[::-1], grid.sigma[::-1], count, organs)
-        del curves
         parcels = np.zeros(scan.grid.shape, np.uint32, order="F")
         parcels[box].T[inside.T] = found + 1
 
