@@ -43,6 +43,8 @@ class Scan:
         slice_times: Start and duration in seconds, shape (2, frames, z), where slices have their own: bed positions.
         reading_bytes: The memory that passes over the frames take.
         origins: For "format", "grid", "values", "timing", "units" and the like, where each came from.
+        doubts: For a BIDS key that is left out of `metadata` because the evidence conflicts, the cause and the cure.
+        warnings: What the reader warned of when the scan was opened.
     """
 
     grid: Grid
@@ -56,6 +58,8 @@ class Scan:
     slice_times: NDArray[np.float64] | None = field(default=None, repr=False)
     reading_bytes: int = field(default=0, repr=False)
     origins: dict[str, str] = field(default_factory=dict, repr=False)
+    doubts: dict[str, str] = field(default_factory=dict, repr=False)
+    warnings: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.timing is not None and len(self.timing) != self.n_frames:

@@ -12,6 +12,7 @@ from petseg._base.units import number, tidy_units
 from petseg._core import PetsegError
 from petseg.io.images import streaming
 from petseg.io.images.formats import open_image
+from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import beside, existing, find, stem
 from petseg.io.text.sidecar import ACQUISITION_KEYS, participant_weight, read_sidecars, sidecar_timing
@@ -28,9 +29,8 @@ def load_scan(
     *,
     frames: Frames | None = None,
     name: str | None = None,
-    series: str | None = None,
-    calibration: float | None = None,
     keep: bool = True,
+    **options: Any,
 ) -> Scan:
     """Open a scan. Only headers are read now; the frames are read in each pass over them.
 
@@ -38,14 +38,16 @@ def load_scan(
         source: A file or folder in any format of docs/formats.md, an array, a nibabel image or a Scan.
         frames: The frame times, in place of those found: "30x10,15x60", a timing file, a Timing or durations.
         name: What output files are named after. Default: the file's name less "_pet"; "scan" for DICOM and folders.
-        series: Which series of a DICOM folder that holds several, by the number or UID that the error lists.
-        calibration: In place of the calibration factor in an ECAT or Inveon header; 1 applies none.
         keep: Keep the frames of a compressed or DICOM scan for later passes. False saves memory in a single pass.
+        options: The fields of `petseg.io.Reading`, such as `series` and `calibration`.
     """
+    reading = Reading(**options)
     timing = None if frames is None else load_timing(frames)
     if isinstance(source, str | os.PathLike):
         path = existing(source)
-        scan = _from_file(path, _recalibrated(open_image(path, series), calibration), timing is None, keep)
+        scan = _from_file(
+            path, _recalibrated(open_image(path, reading.series), reading.calibration), timing is None, keep
+        )
     elif hasattr(source, "dataobj"):
         scan = _from_nibabel(source, timing is None, keep)
     else:
