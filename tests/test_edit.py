@@ -9,6 +9,7 @@ from scipy import ndimage
 import petseg
 from petseg import Edit, PetsegError, Segmentation
 from petseg.model.grid import Grid
+from petseg.model.label_map import state_of
 from petseg.model.runs import Overlap, Runs
 
 # Unequal voxels, with x running to the left and the axes not in RAS order.
@@ -242,10 +243,10 @@ def test_any_edits_keep_the_curves_true_and_can_be_undone_and_replayed(result, s
     assert_measured(last, data)
     for count in (1, 5, 8):
         undone, expected = last.undo(count), states[-1 - count]
-        assert undone.segmentation.state == expected.segmentation.state
+        assert state_of(undone.segmentation) == state_of(expected.segmentation)
         np.testing.assert_allclose(undone.curves.values, expected.curves.values, rtol=1e-9)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        assert found.replay(last).segmentation.state == last.segmentation.state
+        assert state_of(found.replay(last).segmentation) == state_of(last.segmentation)
 
 
 def test_numbers_are_not_replayed_on_other_labels(blocks):

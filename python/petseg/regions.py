@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,9 +11,12 @@ from petseg import _core
 from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.model.curves import Curves, Sums
+from petseg.model.label_map import as_labels, as_volume, components
 from petseg.model.scan import Scan
-from petseg.model.segmentation import Labels, Segmentation, as_labels
+from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
+
+__all__ = ["components", "curves", "mean_curves", "neighbours", "sums"]
 
 
 def sums(frames: Iterable[ArrayLike], labels: ArrayLike) -> Sums:
@@ -35,7 +39,8 @@ def curves(scan: Scan, segmentation: Segmentation, totals: Sums | None = None) -
     """
     if not scan.grid.matches(segmentation.grid):
         raise PetsegError("The labels are not on the scan's grid. Use petseg.tacs, which resamples them.")
-    return mean_curves(totals or sums(scan.frames(), segmentation.labels), segmentation, scan.timing, scan.units)
+    means = mean_curves(totals or sums(scan.frames(), segmentation.labels), segmentation, scan.timing, scan.units)
+    return replace(means, metadata=scan.metadata)
 
 
 def mean_curves(totals: Sums, segmentation: Segmentation, timing: Timing | None, units: str | None) -> Curves:
@@ -46,28 +51,9 @@ def mean_curves(totals: Sums, segmentation: Segmentation, timing: Timing | None,
             f"In some frames the scan holds only NaN in {listed(lacking)}. The curves have gaps there.", stacklevel=2
         )
     volumes = totals.sizes.astype(np.float64) * segmentation.grid.voxel_mm3
-    return Curves(totals.means, totals.labels, names, volumes, timing, units, totals.counts)
-
-
-def components(labels: ArrayLike, connectivity: int = 6) -> Labels:
-    """Give each connected piece of each region its own number, from 1 in order of the first voxel.
-
-    Args:
-        labels: A label image or a mask, shape (x, y, z). 0 stays 0.
-        connectivity: Voxels touch at a face (6), also at an edge (18), or also at a corner (26).
-    """
-    image = _volume(labels)
-    pieces = np.zeros(image.shape, np.uint32, order="F")
-    _core.connected_components(image.T, connectivity, pieces.T)
-    return pieces
+    return Curves(totals.means, totals.labels, names, volumes, timing, units, totals.counts, segmentation.organs)
 
 
 def neighbours(labels: ArrayLike) -> NDArray[np.int64]:
     """One row for each pair of regions that touch: the lower label, the higher, and the voxel faces they share."""
-    return np.array(_core.neighbours(_volume(labels).T), np.int64).reshape(-1, 3)
-
-
-def _volume(labels: ArrayLike) -> Labels:
-    if np.ndim(labels) != 3:
-        raise PetsegError(f"Labels have shape (x, y, z), not {np.shape(labels)}. For one slice, add an axis.")
-    return as_labels(labels)
+    return np.array(_core.neighbours(as_volume(labels).T), np.int64).reshape(-1, 3)

@@ -1,12 +1,13 @@
 """Reading a saved result back, with whatever has been done to its files since."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from petseg._core import PetsegError
 from petseg.api.measuring import verified
-from petseg.api.result import Result
+from petseg.api.result import Result, with_labels
 from petseg.io import paths
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.model.scan import Scan
@@ -35,7 +36,7 @@ def load(place: str | Path, scan: ScanSource | None = None, **reading: Any) -> R
         reading: `series` or `calibration`, as for `petseg.io.load_scan`.
     """
     saved, present, _ = reopen(place, scan, **reading)
-    return saved.following(present)
+    return with_labels(saved, present)
 
 
 def reopen(place: str | Path, scan: ScanSource | None = None, **reading: Any) -> Reopened:
@@ -48,10 +49,10 @@ def reopen(place: str | Path, scan: ScanSource | None = None, **reading: Any) ->
 
     tree, settings = derivatives.file(base, "hierarchy.npz"), derivatives.read_settings(base)
     hierarchy = read_hierarchy(tree, segmentation.grid.shape) if tree.exists() else None
-    correction = corrections.read_correction(base, segmentation.having(settings=settings), curves)
+    correction = corrections.read_correction(base, replace(segmentation, settings=settings), curves)
     if correction:
         settings |= correction.options.as_settings()
-    segmentation = segmentation.having(settings=settings, hierarchy=hierarchy)
+    segmentation = replace(segmentation, settings=settings, hierarchy=hierarchy)
     if any(edit.kind == "redraw" for edit in changes.outside):
         correction = None  # it may be of the labels before or after they were painted
 

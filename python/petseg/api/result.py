@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from petseg import pvc, regions
+from petseg._base import notes
 from petseg._base.runtime import stage
 from petseg._core import PetsegError
-from petseg.api.editable import Editable
 from petseg.api.measuring import Measured
 from petseg.io import outputs
 from petseg.io.images.nifti import write_frames
 from petseg.model.curves import Curves
+from petseg.model.editing.methods import Editable
+from petseg.model.edits import Edit
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation
 from petseg.model.settings import Settings
@@ -37,6 +39,7 @@ class Result(Editable):
         overview: What the report shows of the scan; None in a result that was made without a report.
         measured: The sums that the curves of edited regions are pooled from; None until an edit needs them.
         seg: The word after seg- in the files' names; None for the method's name.
+        warnings: What was amiss in reading the scan and in making the regions.
     """
 
     segmentation: Segmentation
@@ -49,6 +52,22 @@ class Result(Editable):
     overview: Overview | None = None
     measured: Measured | None = None
     seg: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        heard = notes.joined(getattr(self.scan, "warnings", ()), self.warnings, getattr(self.overview, "warnings", ()))
+        object.__setattr__(self, "warnings", heard)
+        object.__setattr__(self, "curves", replace(self.curves, organs=self.segmentation.organs))
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """What has been done to the labels that the method made, in order."""
+        return self.segmentation.edits
+
+    @property
+    def organ_curves(self) -> Curves:
+        """The curve of each organ as a whole."""
+        return self.curves.of_organs()
 
     @property
     def labels(self) -> Labels:
@@ -94,18 +113,8 @@ class Result(Editable):
     def _present(self) -> Segmentation:
         return self.segmentation
 
-    def following(self, segmentation: Segmentation, *, correct: bool = True) -> "Result":
-        """This result with an edited version of its labels. `correct=False` leaves the correction to `completed`."""
-        if segmentation.runs == self.segmentation.runs:
-            correction = self.correction and self.correction.renamed(self.segmentation, segmentation)
-            curves, measured = self.curves.renamed(segmentation.name), self.measured
-            if correction or segmentation.edits == self.edits:
-                return replace(self, segmentation=segmentation, curves=curves, correction=correction)
-        else:
-            totals, measured = self._measured.totals_of(segmentation, self.scan)
-            curves = regions.mean_curves(totals, segmentation, self.curves.timing, self.curves.units)
-        edited = replace(self, segmentation=segmentation, curves=curves, correction=None, measured=measured)
-        return edited.completed() if correct else edited
+    def _with(self, labels: Segmentation) -> "Result":
+        return with_labels(self, labels)
 
     def completed(self) -> "Result":
         """With the correction that edits have put out of date made again, or else with a warning that it is gone."""
@@ -169,3 +178,18 @@ class Result(Editable):
         if shown.overview:
             overviews.write_overview(base, shown.overview)
         derivatives.file(base, "report.html").write_text(page.html(shown), "utf-8", newline="\n")
+
+
+def with_labels(result: Result, labels: Segmentation, *, correct: bool = True) -> Result:
+    """A copy of `result` with edited labels and their curves. `correct=False` leaves the correction to `completed`."""
+    before = result.curves
+    if labels.runs == result.segmentation.runs:
+        correction = result.correction and result.correction.renamed(result.segmentation, labels)
+        curves, measured = before.renamed(labels.name), result.measured
+        if correction or labels.edits == result.edits:
+            return replace(result, segmentation=labels, curves=curves, correction=correction)
+    else:
+        totals, measured = result._measured.totals_of(labels, result.scan)
+        curves = replace(regions.mean_curves(totals, labels, before.timing, before.units), metadata=before.metadata)
+    edited = replace(result, segmentation=labels, curves=curves, correction=None, measured=measured)
+    return edited.completed() if correct else edited

@@ -109,6 +109,7 @@ def run(
         output: Write the edited result to this folder. Default: in place.
     """
     from petseg.api.loading import reopen
+    from petseg.api.result import with_labels
 
     with common.running():
         saved, present, folder = reopen(results, **asdict(reading))
@@ -118,7 +119,7 @@ def run(
         asked = edits or undo or reset or fwhm or output or report
         # Left to itself, the command brings the other files up to date with what has been changed by hand.
         writes = asked or (not (history or at) and (reading.scan or present.edits != saved.edits))
-        result = saved.following(edited, correct=False) if writes or not history else saved
+        result = with_labels(saved, edited, correct=False) if writes or not history else saved
         picked = [result.find(region) for region in at or []]
         if writes:
             result = result.corrected(_options(result, fwhm)) if fwhm else result.completed()

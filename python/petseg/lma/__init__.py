@@ -63,7 +63,7 @@ def build(scan: Scan, bodies: Bodies, anatomy: Segmentation | None = None, fines
     names = {} if anatomy is None else {zone: anatomy.name(zone) for zone in np.unique(zone_of).tolist() if zone}
     if anatomy is not None and (lost := [anatomy.name(label) for label in anatomy.sizes if label not in names]):
         warnings.warn(f"Outside the body or the mask, and so in no region: {listed(lost)}.", stacklevel=2)
-    return Hierarchy(parcels, merges, totals, default, zone_of, names)
+    return Hierarchy.of(parcels, merges, totals, default, zone_of, names)
 
 
 def _organs(elements: float) -> int:

@@ -1,18 +1,31 @@
 """Time-activity curves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from difflib import get_close_matches
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.extras import require
+from petseg._base.wording import counted, listed
+from petseg._core import PetsegError
 from petseg.model.timing import Timing
 
 
-@dataclass(frozen=True, eq=False)
+class UnknownRegionError(PetsegError, KeyError):
+    """A name or number that no curve has."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Curves:
     """The mean of each region in each frame. `curves["liver"]` or `curves[7]` is one region's.
+
+    An organ's word gives the curve of all its regions together. Like a dict, it iterates over its names.
 
     Attributes:
         values: Shape (frames, regions).
@@ -22,6 +35,9 @@ class Curves:
         timing: None where the scan has none.
         units: The scan's; None where it does not say.
         counts: How many voxels each value is the mean of; None where that is not known.
+        organs: The labels that make up each organ.
+        metadata: The scan's facts under their BIDS keys, such as InjectionStart and ImageDecayCorrected.
+        warnings: What was amiss in reading the scan and the labels.
     """
 
     values: NDArray[np.float64]
@@ -30,7 +46,10 @@ class Curves:
     volumes_mm3: NDArray[np.float64]
     timing: Timing | None = None
     units: str | None = None
-    counts: NDArray[np.uint64] | None = field(default=None, repr=False)
+    counts: NDArray[np.uint64] | None = None
+    organs: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     @property
     def means(self) -> NDArray[np.float64]:
@@ -39,11 +58,81 @@ class Curves:
         seen = durations @ np.isfinite(self.values)
         return np.divide(durations @ np.nan_to_num(self.values), seen, out=np.full_like(seen, np.nan), where=seen > 0)
 
+    def __repr__(self) -> str:
+        size = f"{counted(len(self), 'region')}, {counted(len(self.values), 'frame')}"
+        return f"<Curves: {size}{f', {self.units}' if self.units else ''} ({listed(self.names, 4)})>"
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __contains__(self, region: object) -> bool:
+        return region in self.names or region in self.labels or region in self._whole_organs
+
     def __getitem__(self, region: int | str) -> NDArray[np.float64]:
         keys = self.names if isinstance(region, str) else self.labels
-        if region not in keys:
-            raise KeyError(region)
-        return self.values[:, keys.index(region)]
+        if region in keys:
+            return self.values[:, keys.index(region)]
+        if region in self._whole_organs:
+            return self.of_organs()[region]
+        known = list(dict.fromkeys([*self._whole_organs, *self.names]))
+        near = get_close_matches(str(region).casefold(), known)
+        cure = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Choose from {listed(known)}."
+        raise UnknownRegionError(f"There is no curve for {region!r}. {cure}")
+
+    def items(self) -> Iterator[tuple[str, NDArray[np.float64]]]:
+        """Each column's name and values."""
+        return zip(self.names, self.values.T, strict=True)
+
+    def select(self, labels: Iterable[int]) -> "Curves":
+        """Only the columns of these regions."""
+        chosen = tuple(sorted(labels))
+        at = np.array([self.labels.index(label) for label in chosen], np.intp)
+        names, counts = tuple(self.names[i] for i in at), None if self.counts is None else self.counts[:, at]
+        values, volumes = self.values[:, at], self.volumes_mm3[at]
+        return replace(self, values=values, labels=chosen, names=names, volumes_mm3=volumes, counts=counts)
+
+    def of_organs(self) -> "Curves":
+        """One curve for each organ: the mean over all its voxels. It goes by the lowest label of its regions."""
+        wholes = sorted(self._whole_organs.items(), key=lambda organ: min(organ[1]))
+        members = np.array([np.isin(self.labels, parts) for _, parts in wholes], float).reshape(-1, len(self)).T
+        seen = np.isfinite(self.values)
+        weights = seen * (self.volumes_mm3 if self.counts is None else self.counts)
+        sums, totals = (np.where(seen, self.values, 0) * weights) @ members, weights @ members
+        values = np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0)
+        labels, names = tuple(min(parts) for _, parts in wholes), tuple(organ for organ, _ in wholes)
+        volumes = self.volumes_mm3 @ members
+        return replace(self, values=values, labels=labels, names=names, volumes_mm3=volumes, counts=None, organs={})
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column for each region, and a row for each frame under its mid-time in seconds."""
+        pandas = require("pandas", "notebook")
+        index = pandas.Index(self.timing.middle, name="time") if self.timing else pandas.RangeIndex(len(self.values))
+        return pandas.DataFrame(self.values.copy(), index, list(self.names))
+
+    def plot(self, *regions: int | str, ax: Any = None) -> Any:
+        """Draw some curves with Matplotlib and return the axes. Default: the organs, or else the ten highest."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots()[1]
+        highest = [self.names[column] for column in np.argsort(-self.means)[:10]]
+        times = self.timing.middle / 60 if self.timing else np.arange(1, len(self.values) + 1)
+        for region in regions or self._whole_organs or highest:
+            values = self[region]
+            name = region if isinstance(region, str) else self.names[self.labels.index(region)]
+            ax.plot(times, values, ".-", label=name.replace("$", r"\$"))
+        ax.set(xlabel="Time (min)" if self.timing else "Frame", ylabel=self.units or "Activity")
+        ax.legend()
+        return ax
+
+    @property
+    def _whole_organs(self) -> dict[str, tuple[int, ...]]:
+        """The organs of which every region has a curve here."""
+        present = set(self.labels)
+        return {organ: parts for organ, parts in self.organs.items() if present.issuperset(parts)}
 
     def renamed(self, name: Callable[[int], str]) -> "Curves":
         """With each column under the `name` of its label."""

@@ -14,6 +14,9 @@ from petseg.model.runs import Runs
 Region = int | str
 """A region's number, its name, or a point in it from `mm` or `voxel`."""
 
+Columns = dict[str, dict[int, str]]
+"""Text about regions, by the column's title and then by label."""
+
 POINT = re.compile(r"\s*(mm|voxel)\s*:(.*)", re.IGNORECASE)
 PLACEHOLDER = re.compile(r"(?:segment|label)[_ ][0-9]+", re.IGNORECASE)
 """What petseg, 3D Slicer and ITK-SNAP call a region that has no name."""
@@ -51,10 +54,16 @@ class Edit:
     @property
     def by_number(self) -> bool:
         """Whether it picks regions by their numbers, which mean something else in other labels."""
+        numbered = (isinstance(pick, int) or PLACEHOLDER.fullmatch(pick) for pick in self.picks)
+        return self.kind == "redraw" or any(numbered)
+
+    @property
+    def picks(self) -> list[Region]:
+        """The regions that it names."""
         given = self.arguments
         picks = [given.get("region"), *given.get("regions", ()), *given.get("names", ()), *given.get("colors", ())]
-        numbered = (isinstance(pick, int) or re.search(r"_[0-9]+$", pick) for pick in picks if pick is not None)
-        return self.kind == "redraw" or any(numbered)
+        picks += [pick for cells in given.get("cells", {}).values() for pick in cells]
+        return [pick for pick in picks if pick is not None]
 
 
 class State(NamedTuple):
@@ -64,6 +73,7 @@ class State(NamedTuple):
     names: dict[int, str]
     colors: dict[int, str]
     kept: frozenset[int]
+    columns: Columns
 
 
 class History(NamedTuple):
@@ -73,11 +83,13 @@ class History(NamedTuple):
         origin: What the method made.
         edits: What was done to that, in order.
         abandoned: The lists as they stood before each undo, which may be overwritten where they were saved.
+        undone: The edits that can be redone, the next one first.
     """
 
     origin: State
     edits: tuple[Edit, ...] = ()
     abandoned: tuple[tuple[Edit, ...], ...] = ()
+    undone: tuple[Edit, ...] = ()
 
     def covers(self, other: "History") -> bool:
         """Whether every edit of `other` is also here, or was undone on purpose."""
@@ -130,6 +142,19 @@ def _distance(value: Any) -> float:
     return float(value)
 
 
+def _text(value: Any) -> str:
+    if not isinstance(value, str | Real):
+        raise PetsegError(f"{value!r} cannot stand in a table. Give text or a number.")
+    return " ".join(_UNWRITABLE.sub(" ", str(value)).split())
+
+
+def _cells(columns: Any) -> dict[str, dict[Region, str]]:
+    cells = {_text(title): _table(_text)(texts) for title, texts in _of_type(Mapping)(columns).items()}
+    if taken := cells.keys() & {"", "index", "name", "color"}:
+        raise PetsegError(f"{min(taken)!r} cannot be the title of a further column. Choose another.")
+    return cells
+
+
 def _table(check: Callable[[Any], str]) -> Callable[[Any], dict[Region, str]]:
     return lambda table: {_region(key): check(value) for key, value in _of_type(Mapping)(table).items()}
 
@@ -154,6 +179,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "names": _table(_name),
     "titles": _table(_name),
     "colors": _table(_color),
+    "cells": _cells,
     "everything": _of_type(bool),
     "keep_numbers": _of_type(bool),
     "merge": _of_type(bool),

@@ -1,14 +1,15 @@
 """The tree of a scan's regions, from parcels up to the whole body."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from petseg._core import PetsegError
 from petseg.model.curves import Sums
-from petseg.model.runs import Packed, Runs
+from petseg.model.runs import Runs
 
 Choice = NDArray[np.bool_]
 """Some of the parcels: one value for each."""
@@ -23,13 +24,14 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Hierarchy(Packed):
+class Hierarchy:
     """Parcels and the order in which they merge. It holds all that a cut needs, so none reads the scan.
 
     At every level the regions are connected, do not overlap and cover the body.
 
     Attributes:
-        parcels: Shape (x, y, z), Fortran-ordered. 0 outside the body, and 1 + the parcel's index inside it.
+        runs: The image of the parcels, run-length encoded.
+        shape: That image's (x, y, z).
         merges: Shape (merges, 2), in order. Each region goes by the index of one of its parcels, and a merge gives
             the second region's parcels to the first.
         totals: Each parcel's sum in each frame.
@@ -38,14 +40,25 @@ class Hierarchy(Packed):
         zone_names: The names of those labels.
     """
 
-    _IMAGE = "parcels"
-
-    parcels: NDArray[np.uint32]
+    runs: Runs
+    shape: tuple[int, ...]
     merges: NDArray[np.uint32]
     totals: Sums
     default: int
     zones: NDArray[np.uint32]
     zone_names: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, parcels: NDArray[np.uint32], *others: Any, **fields: Any) -> "Hierarchy":
+        """From the image of the parcels, followed by the fields from `merges` on."""
+        return cls(Runs.of(parcels), parcels.shape, *others, **fields)
+
+    @cached_property
+    def parcels(self) -> NDArray[np.uint32]:
+        """Shape (x, y, z), read-only. 0 outside the body, and 1 + the parcel's index inside it."""
+        image = self.runs.image(self.shape)
+        image.flags.writeable = False
+        return image
 
     @property
     def most(self) -> int:

@@ -1,9 +1,8 @@
-"""Label images as runs of equal voxels, in which form they are stored, compared and renumbered."""
+"""Run-length encoding of label images, in which form they are stored, compared and renumbered."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -32,9 +31,14 @@ class Runs:
     @cached_property
     def sizes(self) -> dict[int, int]:
         """The number of voxels of each value but 0, in rising order."""
-        counts = np.bincount(self.values, self.lengths).astype(np.int64)
-        present = np.flatnonzero(counts[1:]) + 1
-        return dict(zip(present.tolist(), counts[present].tolist(), strict=True))
+        if self.values.max() < len(self.values):
+            counts = np.bincount(self.values, self.lengths)
+            labels = np.arange(len(counts))
+        else:  # a table with a place for every number could be huge
+            labels, member = np.unique(self.values, return_inverse=True)
+            counts = np.bincount(member, self.lengths)
+        present = (labels > 0) & (counts > 0)
+        return dict(zip(labels[present].tolist(), counts[present].astype(np.int64).tolist(), strict=True))
 
     @cached_property
     def digest(self) -> str:
@@ -52,6 +56,7 @@ class Runs:
         return f"<Runs {self.digest}>"
 
     def image(self, shape: tuple[int, ...], dtype: DTypeLike = np.uint32) -> NDArray:
+        """The decoded image, in Fortran order."""
         return np.repeat(self.values.astype(dtype), self.lengths).reshape(shape, order="F")
 
     def at(self, voxels: ArrayLike) -> NDArray[np.uint32]:
@@ -63,35 +68,6 @@ class Runs:
         table = np.arange(max([int(self.values.max()), *numbers]) + 1, dtype=np.uint32)
         table[list(numbers)] = list(numbers.values())
         return Runs.of(table[self.values], self.ends)
-
-
-class Packed:
-    """Lets a dataclass hold its label image as runs until it is asked for. Most edits never ask."""
-
-    _IMAGE: ClassVar[str]
-    UNFILLED: ClassVar[NDArray[np.uint32]] = np.zeros((0, 0, 0), np.uint32)
-    """Stands for the image in a constructor, until `holding` gives the runs."""
-
-    @cached_property
-    def runs(self) -> Runs:
-        return Runs.of(getattr(self, self._IMAGE))
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return getattr(self, self._IMAGE).shape
-
-    def holding(self, runs: Runs, shape: tuple[int, ...]) -> Self:
-        """Finish an object that was made with `UNFILLED`."""
-        del vars(self)[self._IMAGE]
-        vars(self).update(runs=runs, shape=shape)
-        return self
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name != self._IMAGE:
-                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return vars(self).setdefault(name, self.runs.image(self.shape))
 
 
 class Overlap:

@@ -84,8 +84,8 @@ def write_segmentation(base: Path, segmentation: Segmentation, units: str | None
     """Write `_dseg.nii.gz`, `_dseg.tsv` and `_dseg.json`. `units` are those of the scan."""
     narrow = segmentation.runs.image(segmentation.shape, np.min_scalar_type(max(segmentation.sizes, default=0)))
     write_labels(file(base, "dseg.nii.gz"), narrow, segmentation.grid)
-    rows = ((label, segmentation.name(label), segmentation.color(label)) for label in segmentation.sizes)
-    write_tsv(file(base, "dseg.tsv"), ["index", "name", "color"], rows)
+    rows = ((n, segmentation.name(n), segmentation.color(n), *segmentation.row(n).values()) for n in segmentation.sizes)
+    write_tsv(file(base, "dseg.tsv"), ["index", "name", "color", *segmentation.row(0)], rows)
     write_json(file(base, "dseg.json"), provenance(segmentation.settings, units))
 
 

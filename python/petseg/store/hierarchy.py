@@ -47,12 +47,12 @@ def _unpack(arrays: dict[str, np.ndarray], shape: tuple[int, int, int]) -> Hiera
         raise ValueError("a parcel does not exist")
     sizes = np.bincount(runs, lengths)[1:].astype(np.int64)
     parcels = Runs(runs.astype(np.uint32), lengths.cumsum(dtype=np.uint32))
-    hierarchy = Hierarchy(
-        parcels=Hierarchy.UNFILLED,
+    return Hierarchy(
+        runs=parcels,
+        shape=shape,
         merges=merges.astype(np.uint32).reshape(-1, 2),
         totals=Sums(tuple(range(1, count + 1)), sizes, sums, (sizes - arrays["missing"]).astype(np.uint64)),
         default=int(arrays["default"]),
         zones=zones.astype(np.uint32),
         zone_names=dict(zip(arrays["named_zones"].tolist(), arrays["zone_names"].tolist(), strict=True)),
     )
-    return hierarchy.holding(parcels, shape)

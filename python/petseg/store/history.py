@@ -12,6 +12,7 @@ import numpy as np
 from petseg.api.measuring import Measured
 from petseg.model.curves import Curves, Sums
 from petseg.model.edits import History, State
+from petseg.model.label_map import history_of, state_of
 from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
 from petseg.store import derivatives, edit_lists
@@ -30,10 +31,10 @@ class Saved(NamedTuple):
 def write_history(base: Path, saved: Saved) -> None:
     """Write `_history.npz` and, if there are edits, `_edits.json`, after the label files."""
     segmentation, curves, measured, _ = saved
-    origin, edits, _ = segmentation.past
+    origin, edits, *_ = history_of(segmentation)
     record = {
         "origin": _plain(origin),
-        "last": _plain(segmentation.state),
+        "last": _plain(state_of(segmentation)),
         "edits": [edit_lists.plain(edit) for edit in edits],
         "units": curves.units,
         "files": _checksums(base),
@@ -49,7 +50,7 @@ def write_history(base: Path, saved: Saved) -> None:
         images.append(measured.runs)
     write_archive(derivatives.file(base, edit_lists.HISTORY), segmentation.grid, record, arrays, images)
     if edits:
-        edit_lists.write_edits(derivatives.file(base, edit_lists.ENDING), segmentation.past)
+        edit_lists.write_edits(derivatives.file(base, edit_lists.ENDING), history_of(segmentation))
 
 
 def read_history(base: Path) -> Saved | None:
@@ -59,7 +60,7 @@ def read_history(base: Path) -> Saved | None:
     archive = read_archive(path)
     record, arrays = archive.record, archive.arrays
     history = History(_state(archive, "origin"), edit_lists.parse(record["edits"], archive.runs, path.name))
-    segmentation = Segmentation.from_state(_state(archive, "last"), archive.grid, history=history)
+    segmentation = Segmentation(grid=archive.grid, history=history, **_state(archive, "last")._asdict())
     labels = tuple(segmentation.sizes)
     curves = Curves(
         values=arrays["curves"],
@@ -79,13 +80,19 @@ def _checksums(base: Path) -> list[str]:
 
 
 def _plain(state: State) -> dict[str, Any]:
-    return {"labels": state.runs.digest, "names": state.names, "colors": state.colors, "kept": sorted(state.kept)}
+    texts = {"names": state.names, "colors": state.colors, "columns": state.columns}
+    return {"labels": state.runs.digest, "kept": sorted(state.kept), **texts}
 
 
 def _state(archive: Archive, key: str) -> State:
     stored = archive.record[key]
-    names, colors = ({int(label): text for label, text in stored[part].items()} for part in ("names", "colors"))
-    return State(archive.runs(stored["labels"]), names, colors, frozenset(stored["kept"]))
+    names, colors = _by_label(stored["names"]), _by_label(stored["colors"])
+    columns = {title: _by_label(cells) for title, cells in stored.get("columns", {}).items()}
+    return State(archive.runs(stored["labels"]), names, colors, frozenset(stored["kept"]), columns)
+
+
+def _by_label(texts: dict[str, str]) -> dict[int, str]:
+    return {int(label): text for label, text in texts.items()}
 
 
 def _measured(archive: Archive) -> Measured:

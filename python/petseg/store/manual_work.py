@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from petseg._core import PetsegError
 from petseg.io.images.formats import open_image
 from petseg.io.labels.label_tables import read_label_table
 from petseg.io.labels.loading import load_labels
 from petseg.io.text.tables import cell_text
-from petseg.model import editing
-from petseg.model.editing import shapes
+from petseg.model.editing import shapes, steps
 from petseg.model.edits import Edit
+from petseg.model.label_map import history_of
 from petseg.model.segmentation import Segmentation
 from petseg.store import derivatives, edit_lists
 from petseg.store.history import Saved, read_history
@@ -36,11 +37,11 @@ class Changes(NamedTuple):
         # Rows that are as they were written say nothing new, whatever has become of the numbers.
         names = {n: name for n, name in found.names.items() if cell_text(name) != cell_text(saved.name(n))}
         colors = {n: color for n, color in found.colors.items() if color != saved.color(n)}
-        return cls(listed, tuple(shapes.from_labels(saved, found.having(names=names, colors=colors))))
+        return cls(listed, tuple(shapes.from_labels(saved, replace(found, names=names, colors=colors))))
 
     def applied(self, saved: Segmentation) -> Segmentation:
         if self.listed != saved.edits:
-            saved = editing.replay(editing.undo(saved, None), self.listed)
+            saved = cast(Segmentation, steps.replay(steps.reset(saved), self.listed))
         return saved.edit(*self.outside)
 
 
@@ -72,7 +73,7 @@ def protect(base: Path, replacement: Segmentation | None = None) -> Segmentation
 
 def clear_away(base: Path, files: Iterable[Path], earlier: Segmentation | None, present: Segmentation) -> None:
     """Of the `files` that saving `present` did not replace, remove what petseg made from the `earlier` labels."""
-    same_run = earlier and earlier.past.origin.runs == present.past.origin.runs
+    same_run = earlier and history_of(earlier).origin.runs == history_of(present).origin.runs
     removed, left = [], []
     for file in files:
         source = derivatives.made_from(base, file)
@@ -97,14 +98,14 @@ def _inspect(base: Path, replacement: Segmentation | None) -> tuple[str | None, 
     try:
         if not (saved := read_history(base)):
             found = derivatives.read_segmentation(base)
-            if replacement and replacement.past.origin[:2] == (found.runs, found.names) and not has_list:
+            if replacement and history_of(replacement).origin[:2] == (found.runs, found.names) and not has_list:
                 return None, found
             return f"may have been changed by hand (its _{edit_lists.HISTORY} is gone)", None
         listed, outside = Changes.since(saved, base)
     except (PetsegError, OSError) as error:
         return f"was changed in a way that cannot be read ({error})" if has_list or _readable(image) else None, None
-    history = saved.segmentation.past._replace(edits=listed + outside)
-    if not history.edits or (replacement and replacement.past.covers(history)):
+    history = history_of(saved.segmentation)._replace(edits=listed + outside)
+    if not history.edits or (replacement and history_of(replacement).covers(history)):
         return None, saved.segmentation
     return "was changed in another tool" if outside else "has been edited", saved.segmentation
 
@@ -113,7 +114,7 @@ def _exported(table: Path, labels: Segmentation | None) -> bool:
     """Whether a colour table says no more than petseg knew: ITK-SNAP and Slicer save the user's names in such files."""
     with suppress(PetsegError):
         names, colors = read_label_table(table)
-        return labels is not None and not shapes.from_labels(labels, labels.having(names=names, colors=colors))
+        return labels is not None and not shapes.from_labels(labels, replace(labels, names=names, colors=colors))
     return False
 
 

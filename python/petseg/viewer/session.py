@@ -8,6 +8,7 @@ import numpy as np
 
 from petseg._core import PetsegError
 from petseg.api.loading import reopen
+from petseg.api.result import with_labels
 from petseg.io.images.scans import ScanSource
 from petseg.model.editing.picking import inner_voxels
 from petseg.model.edits import Edit, mm
@@ -24,7 +25,7 @@ class Session:
 
     def __init__(self, place: str | Path, scan: ScanSource | None = None, **reading: Any) -> None:
         saved, present, self.folder = reopen(place, scan, **reading)
-        self.result = saved.following(present, correct=False)
+        self.result = with_labels(saved, present, correct=False)
         self._saved_edits = saved.edits
         self._undone: list[Edit] = []
         self._before_level: Segmentation | None = None
@@ -83,4 +84,4 @@ class Session:
         self._saved_edits, self._before_level = self.result.edits, None
 
     def _show(self, labels: Segmentation) -> None:
-        self.result, self._before_level = self.result.following(labels, correct=False), None
+        self.result, self._before_level = with_labels(self.result, labels, correct=False), None

@@ -1,30 +1,30 @@
 """Edits that follow the hierarchy: for the whole body, or for one region."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import regions
 from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.model.editing import picking
-from petseg.model.edits import Region, State
+from petseg.model.edits import Region
 from petseg.model.hierarchy import Choice, Hierarchy
+from petseg.model.label_map import LabelMap, components, history_of
 from petseg.model.runs import Overlap, Runs
-from petseg.model.segmentation import Segmentation
 
 _CRUMB = 0.01
 """Separate pieces below this share of their region stay together when it is split."""
 
 
-def cut(old: Segmentation, segments: int, everything: bool = False, keep_numbers: bool = False) -> Segmentation:
+def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bool = False) -> LabelMap:
     """Another level. Unless it is for `everything`, kept regions and dropped voxels stay as they are."""
     tree = _tree(old)
     untouched = all(edit.kind == "cut" and "keep_numbers" not in edit.arguments for edit in old.edits)
     if untouched and not (keep_numbers or old.colors or set(old.names.values()) - set(tree.zone_names.values())):
         runs, _, names = tree.level(segments)  # just what segmenting with that many gives
-        return old.with_state(State(runs, names, {}, frozenset()))
+        return replace(old, runs=runs, names=names, colors={}, kept=frozenset())
     pairs = Overlap(tree.runs, old.runs)
     groups = np.concatenate([[-1], tree.groups(segments)])[pairs.first]
     held = np.isin(pairs.second, [] if everything else [0, *old.kept])
@@ -52,10 +52,10 @@ def cut(old: Segmentation, segments: int, everything: bool = False, keep_numbers
             "stay as they are. --recut (everything=True) cuts them too.",
             stacklevel=2,
         )
-    return new.with_state(new.state._replace(kept=new.kept - touched))
+    return replace(new, kept=new.kept - touched)
 
 
-def coarser(old: Segmentation, region: Region, steps: int = 1) -> Segmentation:
+def coarser(old: LabelMap, region: Region, steps: int = 1) -> LabelMap:
     """Join a region with what the hierarchy joins it with next, less the kept regions."""
     tree, label = _tree(old), picking.one(old, region)
     pairs = Overlap(tree.runs, old.runs)
@@ -77,7 +77,7 @@ def coarser(old: Segmentation, region: Region, steps: int = 1) -> Segmentation:
     return picking.changed(old, pairs.runs(labels))
 
 
-def finer(old: Segmentation, region: Region, steps: int = 1) -> Segmentation:
+def finer(old: LabelMap, region: Region, steps: int = 1) -> LabelMap:
     """Undo a region's last merge. The part at the point, or else the larger, goes on as the region."""
     label, at = picking.one(old, region), picking.point(old.grid, region)
     for _ in range(steps):
@@ -85,14 +85,14 @@ def finer(old: Segmentation, region: Region, steps: int = 1) -> Segmentation:
     return old
 
 
-def split(old: Segmentation, region: Region, parts: int | None = None) -> Segmentation:
+def split(old: LabelMap, region: Region, parts: int | None = None) -> LabelMap:
     """Make a region's separate pieces regions. One in a single piece, or for a number of `parts`, is divided."""
     label, at = picking.one(old, region), picking.point(old.grid, region)
     if parts == 1:
         raise PetsegError("Cannot split a region into 1 part. Give 2 or more.")
     if parts is None or old.hierarchy is None:
         box = picking.box(old, label)
-        pieces = regions.components(old.labels[box] == label)
+        pieces = components(old.labels[box] == label)
         sizes = np.bincount(pieces.ravel("F"))[1:]
         if len(sizes) >= (parts or 2):
             apart = parts - 1 if parts else max(int((sizes >= _CRUMB * sizes.sum()).sum()), 1)
@@ -108,7 +108,7 @@ def split(old: Segmentation, region: Region, parts: int | None = None) -> Segmen
     return _share_out(old, label, _divided(old, label, parts or 2), at)
 
 
-def _tree(segmentation: Segmentation) -> Hierarchy:
+def _tree(segmentation: LabelMap) -> Hierarchy:
     if segmentation.hierarchy is None:
         raise PetsegError("These labels have no hierarchy of levels. Segment with lma, or again with --segments.")
     return segmentation.hierarchy
@@ -121,7 +121,7 @@ def _parcels(tree: Hierarchy, pairs: Overlap, label: int) -> Choice:
     return shares > (0.5 if shares.max() > 0.5 else 0)
 
 
-def _divided(old: Segmentation, label: int, parts: int) -> Runs:
+def _divided(old: LabelMap, label: int, parts: int) -> Runs:
     """An image of a region's `parts` in the hierarchy, or of more where it was merged from more; 0 elsewhere."""
     tree = _tree(old)
     pairs = Overlap(tree.runs, old.runs)
@@ -148,7 +148,7 @@ def _divided(old: Segmentation, label: int, parts: int) -> Runs:
     return Runs.of(image)
 
 
-def _share_out(old: Segmentation, label: int, parts: Runs, at: int | None) -> Segmentation:
+def _share_out(old: LabelMap, label: int, parts: Runs, at: int | None) -> LabelMap:
     """Give each part of a region a number. The one `at` a voxel, or else the largest, keeps the region's."""
     pairs = Overlap(parts, old.runs)
     inside = np.flatnonzero(pairs.first)
@@ -158,5 +158,5 @@ def _share_out(old: Segmentation, label: int, parts: Runs, at: int | None) -> Se
     labels, free = pairs.second.copy(), picking.free_numbers(old)
     labels[others] = [next(free) for _ in others]
     # A name from the anatomy or a class fits every part; one that the user gave need not.
-    name = old.names.get(label, "") if old.names.get(label) in old.past.origin.names.values() else ""
+    name = old.names.get(label, "") if old.names.get(label) in history_of(old).origin.names.values() else ""
     return picking.changed(old, pairs.runs(labels), names=dict.fromkeys(labels[others].tolist(), name))

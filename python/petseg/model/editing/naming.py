@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,26 +10,26 @@ from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.model.editing import picking
 from petseg.model.edits import PLACEHOLDER, Edit, Region
+from petseg.model.label_map import LabelMap
 from petseg.model.runs import Overlap, Runs
-from petseg.model.segmentation import Segmentation
 
 _LEAST_DICE = 0.3
 """A small organ is blurred into a region larger than itself, which takes its name from this agreement on."""
 
 
 def name(
-    old: Segmentation, names: Mapping[Region, str] | None = None, colors: Mapping[Region, str] | None = None
-) -> Segmentation:
+    old: LabelMap, names: Mapping[Region, str] | None = None, colors: Mapping[Region, str] | None = None
+) -> LabelMap:
     named, colored = (
         {label: text for region, text in (table or {}).items() for label in picking.every(old, [region])}
         for table in (names, colors)
     )
     new = picking.changed(old, names=named, colors=colored, keep=named)
     unnamed = {label for label, text in named.items() if not text}
-    return new.with_state(new.state._replace(kept=new.kept - unnamed))
+    return replace(new, kept=new.kept - unnamed)
 
 
-def merge(old: Segmentation, regions: Sequence[Region], name: str | None = None) -> Segmentation:
+def merge(old: LabelMap, regions: Sequence[Region], name: str | None = None) -> LabelMap:
     """Join regions under the number of the first, and the first name among them."""
     labels = picking.every(old, regions)
     if len(labels) < 2 and not name:
@@ -38,13 +39,11 @@ def merge(old: Segmentation, regions: Sequence[Region], name: str | None = None)
     return picking.changed(old, runs, names={labels[0]: name}, keep=labels[:1])
 
 
-def drop(old: Segmentation, regions: Sequence[Region]) -> Segmentation:
+def drop(old: LabelMap, regions: Sequence[Region]) -> LabelMap:
     return picking.changed(old, old.runs.mapped(dict.fromkeys(picking.every(old, regions), 0)))
 
 
-def overlap(
-    old: Segmentation, drawing: Runs, titles: Mapping[int, str] | None = None, merge: bool = False
-) -> Segmentation:
+def overlap(old: LabelMap, drawing: Runs, titles: Mapping[int, str] | None = None, merge: bool = False) -> LabelMap:
     """Name each region after the organ of `drawing` that holds most of it. `merge` joins those of one organ."""
     pairs = Overlap(old.runs, drawing)
     own, theirs = (np.bincount(side, pairs.sizes)[side] for side in (pairs.first, pairs.second))
@@ -69,7 +68,7 @@ def overlap(
     return picking.changed(old, runs, names=names, keep=names)
 
 
-def from_table(old: Segmentation, names: Mapping[int, str], colors: Mapping[int, str]) -> list[Edit]:
+def from_table(old: LabelMap, names: Mapping[int, str], colors: Mapping[int, str]) -> list[Edit]:
     """The edit, if any, that takes over what is new in a table of names and colours."""
     if not (names or colors):
         raise PetsegError("The table names no region. Give each a row with its index and name.")

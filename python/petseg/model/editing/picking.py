@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import count
 
@@ -11,10 +12,10 @@ from numpy.typing import NDArray
 from petseg._base.arrays import Box
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.model.edits import POINT, Edit, Region, State
+from petseg.model.edits import POINT, Edit, Region
 from petseg.model.grid import Grid
+from petseg.model.label_map import LabelMap
 from petseg.model.runs import Runs
-from petseg.model.segmentation import Segmentation
 
 
 def point(grid: Grid, region: Region) -> int | None:
@@ -38,16 +39,19 @@ def point(grid: Grid, region: Region) -> int | None:
     return int(np.ravel_multi_index(tuple(index.astype(int)), grid.shape, order="F"))
 
 
-def matching(segmentation: Segmentation, region: Region) -> list[int]:
-    """The labels that a number or name stands for, if any. Several may share a name; its case matters only then."""
+def matching(segmentation: LabelMap, region: Region) -> list[int]:
+    """The labels that a number, a name or else an organ's word stands for. Case matters only between names."""
     if isinstance(region, int):
         return [region] if region in segmentation.sizes else []
     spellings = {label: (segmentation.name(label), segmentation.names.get(label, "")) for label in segmentation.sizes}
     exact = [label for label, names in spellings.items() if region in names]
-    return exact or [label for label, names in spellings.items() if region.casefold() in map(str.casefold, names)]
+    word = region.casefold()
+    named = exact or [label for label, names in spellings.items() if word in map(str.casefold, names)]
+    whole = segmentation.organs.get(word, ())
+    return named or list(whole) or [label for label in segmentation.sizes if segmentation.organ(label) == word]
 
 
-def every(segmentation: Segmentation, regions: Iterable[Region]) -> list[int]:
+def every(segmentation: LabelMap, regions: Iterable[Region]) -> list[int]:
     """The labels that `regions` stand for, each once and in their order."""
     labels: list[int] = []
     for region in regions:
@@ -56,7 +60,7 @@ def every(segmentation: Segmentation, regions: Iterable[Region]) -> list[int]:
         elif not (found := [int(segmentation.runs.at(at))])[0]:
             raise PetsegError(f"{region} lies in no region. Choose another point, or paint a region there.")
         if not found:
-            near = get_close_matches(str(region), segmentation.names.values(), 1)
+            near = get_close_matches(str(region), [*segmentation.names.values(), *segmentation.organs], 1)
             names = listed([f"{label} ({segmentation.name(label)})" for label in segmentation.sizes], 5)
             cure = f"Did you mean {near[0]!r}?" if near else f"Choose from {names}; petseg edit DIR lists them."
             raise PetsegError(f"There is no region {region!r}. {cure}")
@@ -64,22 +68,22 @@ def every(segmentation: Segmentation, regions: Iterable[Region]) -> list[int]:
     return list(dict.fromkeys(labels))
 
 
-def given(segmentation: Segmentation, regions: Region | Iterable[Region]) -> list[int]:
+def given(segmentation: LabelMap, regions: Region | Iterable[Region]) -> list[int]:
     """As `every`, for one region or several as the user gave them."""
     several = list(regions) if isinstance(regions, Iterable) and not isinstance(regions, str) else [regions]
     return every(segmentation, Edit("find", regions=several).arguments["regions"])
 
 
-def one(segmentation: Segmentation, region: Region) -> int:
+def one(segmentation: LabelMap, region: Region) -> int:
     """The label that `region` stands for."""
     labels = every(segmentation, [region])
     if len(labels) > 1:
         names = listed([segmentation.name(label) for label in labels])
-        raise PetsegError(f"Several regions are named {region!r}: {names}. Give one of these, or merge them first.")
+        raise PetsegError(f"Several regions are {region!r}: {names}. Give one of these, or merge them first.")
     return labels[0]
 
 
-def box(segmentation: Segmentation, label: int, margin: Iterable[int] = (0, 0, 0)) -> Box:
+def box(segmentation: LabelMap, label: int, margin: Iterable[int] = (0, 0, 0)) -> Box:
     """The smallest box around a region, widened by `margin` voxels along each axis."""
     runs, shape = segmentation.runs, segmentation.grid.shape
     own = runs.values == label
@@ -90,7 +94,7 @@ def box(segmentation: Segmentation, label: int, margin: Iterable[int] = (0, 0, 0
     return tuple(slice(max(a - more, 0), b + more) for a, b, more in zip(low, high, margin, strict=True))
 
 
-def inner_voxels(segmentation: Segmentation) -> dict[int, tuple[int, ...]]:
+def inner_voxels(segmentation: LabelMap) -> dict[int, tuple[int, ...]]:
     """For each region, one of its voxels: near its centre, and in a long run of them rather than at its rim."""
     runs, grid = segmentation.runs, segmentation.grid
     inside = runs.values > 0
@@ -116,19 +120,19 @@ def likest(new: NDArray, old: NDArray, shared: NDArray) -> dict[int, int]:
     return {heir: forebear for heir, forebear in greatest(new, old, shared).items() if heirs[forebear] == heir}
 
 
-def free_numbers(segmentation: Segmentation) -> Iterator[int]:
+def free_numbers(segmentation: LabelMap) -> Iterator[int]:
     used = {*segmentation.sizes, *segmentation.names, *segmentation.colors}
     return (number for number in count(1) if number not in used)
 
 
 def changed(
-    old: Segmentation,
+    old: LabelMap,
     runs: Runs | None = None,
     *,
     names: Mapping[int, str] | None = None,
     colors: Mapping[int, str] | None = None,
     keep: Iterable[int] = (),
-) -> Segmentation:
+) -> LabelMap:
     """`old` with other voxels, names or colours. Those of a region that is gone go with it."""
     runs = runs or old.runs
     present = frozenset(runs.sizes)
@@ -136,4 +140,4 @@ def changed(
         {label: text for label, text in {**before, **(now or {})}.items() if text and label in present}
         for before, now in ((old.names, names), (old.colors, colors))
     )
-    return old.with_state(State(runs, names, colors, old.kept.union(keep) & present))
+    return replace(old, runs=runs, names=names, colors=colors, kept=old.kept.union(keep) & present)

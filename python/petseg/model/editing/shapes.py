@@ -8,21 +8,21 @@ from numpy.typing import NDArray
 from petseg._core import PetsegError
 from petseg.model.editing import picking
 from petseg.model.edits import PLACEHOLDER, POINT, Edit, Region
+from petseg.model.label_map import LabelMap
 from petseg.model.runs import Overlap, Runs
-from petseg.model.segmentation import Segmentation
 
 
-def grow(old: Segmentation, region: Region, mm: float | None = None) -> Segmentation:
+def grow(old: LabelMap, region: Region, mm: float | None = None) -> LabelMap:
     """Take every voxel within `mm` of a region, from its neighbours too."""
     return _move_border(old, picking.one(old, region), mm, outwards=True)
 
 
-def shrink(old: Segmentation, region: Region, mm: float | None = None) -> Segmentation:
+def shrink(old: LabelMap, region: Region, mm: float | None = None) -> LabelMap:
     """Leave unlabelled a region's voxels within `mm` of a voxel outside it. The image's edge is no border."""
     return _move_border(old, picking.one(old, region), mm, outwards=False)
 
 
-def _move_border(old: Segmentation, label: int, mm: float | None, *, outwards: bool) -> Segmentation:
+def _move_border(old: LabelMap, label: int, mm: float | None, *, outwards: bool) -> LabelMap:
     from scipy import ndimage
 
     voxel_mm = old.grid.voxel_mm
@@ -44,8 +44,8 @@ def _move_border(old: Segmentation, label: int, mm: float | None, *, outwards: b
 
 
 def paint(
-    old: Segmentation, drawing: Runs, region: Region | None = None, titles: Mapping[int, str] | None = None
-) -> Segmentation:
+    old: LabelMap, drawing: Runs, region: Region | None = None, titles: Mapping[int, str] | None = None
+) -> LabelMap:
     """Give what is drawn to `region`, or each of its labels to the region of that title. Those may be new."""
     pairs = _drawn(old, drawing)
     free = picking.free_numbers(old)
@@ -66,25 +66,25 @@ def paint(
     return picking.changed(old, pairs.runs(labels), names=names, keep=labels[pairs.first > 0].tolist())
 
 
-def erase(old: Segmentation, drawing: Runs) -> Segmentation:
+def erase(old: LabelMap, drawing: Runs) -> LabelMap:
     pairs = _drawn(old, drawing)
     return picking.changed(old, pairs.runs(np.where(pairs.first, 0, pairs.second)))
 
 
-def redraw(old: Segmentation, drawing: Runs) -> Segmentation:
+def redraw(old: LabelMap, drawing: Runs) -> LabelMap:
     """`drawing` is 0 where a voxel stays, and elsewhere 1 + its new label."""
     pairs = _drawn(old, drawing)
     labels = np.where(pairs.first, pairs.first - 1, pairs.second)
     return picking.changed(old, pairs.runs(labels), keep=labels[pairs.first > 0].tolist())
 
 
-def _drawn(old: Segmentation, drawing: Runs) -> Overlap:
+def _drawn(old: LabelMap, drawing: Runs) -> Overlap:
     if not drawing.values.any():
         raise PetsegError("The mask is empty: every voxel is 0. Check that the drawing was saved.")
     return Overlap(drawing, old.runs)
 
 
-def from_labels(old: Segmentation, painted: Segmentation) -> list[Edit]:
+def from_labels(old: LabelMap, painted: LabelMap) -> list[Edit]:
     """The edits that make `old` into `painted`, a version of it from another tool and on the same grid."""
     edits, numbers = [], {label: label for label in painted.runs.sizes}
     if painted.runs != old.runs:
@@ -102,7 +102,7 @@ def from_labels(old: Segmentation, painted: Segmentation) -> list[Edit]:
     return [*edits, Edit("name", names=names, colors=colors)] if names or colors else edits
 
 
-def _numbers_before_export(old: Segmentation, painted: Segmentation, pairs: Overlap) -> dict[int, int] | None:
+def _numbers_before_export(old: LabelMap, painted: LabelMap, pairs: Overlap) -> dict[int, int] | None:
     """3D Slicer exports segments as 1, 2, 3... If that has happened, the number of the region that each one was.
 
     Painting moves voxels between numbers too, but hardly makes a region the exact copy of one with another number.

@@ -92,7 +92,7 @@ def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
         table.take(before, out=after, mode="clip")
     if tree := old.hierarchy:  # a later cut names its regions from here
         zones = {zone: _organ(name) for zone, name in tree.zone_names.items()}
-        tree = replace(tree, parcels=tree.UNFILLED, zone_names=zones).holding(tree.runs, tree.shape)
+        tree = replace(tree, zone_names=zones)
     new = Segmentation(labels, old.grid, names, colors, old.settings, tree)
     order, rising = np.argsort(table[list(curves.labels)]), tuple(sorted(numbers.values()))
     values, volumes = curves.values[:, order], curves.volumes_mm3[order]

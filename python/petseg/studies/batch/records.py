@@ -9,7 +9,7 @@ import numpy as np
 
 from petseg._core import PetsegError
 from petseg.api.loading import load, reopen
-from petseg.api.result import Result
+from petseg.api.result import Result, with_labels
 from petseg.io import outputs
 from petseg.io.text.sidecar import read_json, write_json
 from petseg.model.curves import Curves
@@ -53,7 +53,7 @@ class Record:
             labels = derivatives.file(self.base, "dseg.nii.gz")
             try:  # painted borders are measured in the scan, and edited regions corrected in it
                 saved, present, _ = reopen(labels, scan())
-                result = saved.following(present).completed()
+                result = with_labels(saved, present).completed()
                 behind = present.edits != saved.edits or bool(result.correction and not saved.correction)
             except (PetsegError, OSError):  # it is no longer the scan that was segmented
                 result, behind = load(labels), False

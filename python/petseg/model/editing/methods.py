@@ -1,18 +1,18 @@
-"""The edits as methods, the same on `Segmentation` and `Result`.
-
-`Segmentation` inherits them from below, so whatever else they need is imported when they run.
-"""
+"""The edits as methods, the same on `Segmentation` and `Result`."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from functools import reduce
+from typing import Any, Self
 
+from petseg._base.readers import reader
 from petseg._core import PetsegError
+from petseg.model.editing import naming, picking, shapes, steps
 from petseg.model.edits import PLACEHOLDER, Edit, Region
+from petseg.model.label_map import LabelMap, history_of
 
-if TYPE_CHECKING:
-    from petseg.io.labels.loading import LabelSource
-    from petseg.model.segmentation import Segmentation
+LabelSource = Any
+"""Anything that `petseg.io.load_labels` takes."""
 
 
 class Editable:
@@ -23,32 +23,20 @@ class Editable:
     """
 
     @property
-    def _present(self) -> "Segmentation":
+    def _present(self) -> LabelMap:
         raise NotImplementedError
 
-    def following(self, segmentation: "Segmentation") -> Self:
-        """This, with an edited version of its labels."""
+    def _with(self, labels: Any) -> Self:
+        """A copy that has these labels, an edited version of `_present`."""
         raise NotImplementedError
-
-    @property
-    def edits(self) -> tuple[Edit, ...]:
-        """What has been done to the labels that the method made, in order."""
-        return self._present.history.edits if self._present.history else ()
 
     def find(self, region: Region) -> int:
         """The number of the region with this name, or at this point."""
-        from petseg.model.editing import picking
-
         return picking.one(self._present, Edit("find", region=region).arguments["region"])
 
     def edit(self, *edits: Edit) -> Self:
         """Carry out several edits, and measure the curves once."""
-        from petseg.model import editing
-
-        segmentation = self._present
-        for edit in edits:
-            segmentation = editing.apply(segmentation, edit)
-        return self.following(segmentation)
+        return self._with(reduce(steps.apply, edits, self._present))
 
     def cut(self, segments: int, *, everything: bool = False, keep_numbers: bool = False) -> Self:
         """The level of the hierarchy that has exactly `segments` regions.
@@ -89,7 +77,7 @@ class Editable:
         """Make the outer `mm` of a region background; by default one voxel."""
         return self.edit(Edit("shrink", region=region, mm=mm))
 
-    def paint(self, mask: "LabelSource", region: Region | None = None) -> Self:
+    def paint(self, mask: LabelSource, region: Region | None = None) -> Self:
         """Give the voxels of a mask to a region, which is made if the name is new.
 
         Without `region`, each label in the mask is a region. The mask is a path or an image on any grid, or an array.
@@ -97,14 +85,12 @@ class Editable:
         drawn = self._load(mask)
         return self.edit(Edit("paint", drawing=drawn.runs, region=region, titles=None if region else _titles(drawn)))
 
-    def erase(self, mask: "LabelSource") -> Self:
+    def erase(self, mask: LabelSource) -> Self:
         """Make the voxels of a mask background."""
         return self.edit(Edit("erase", drawing=self._load(mask).runs))
 
-    def redraw(self, labels: "LabelSource") -> Self:
+    def redraw(self, labels: LabelSource) -> Self:
         """Take over all the labels from a copy that was changed in another tool, by world position."""
-        from petseg.model.editing import shapes
-
         return self.edit(*shapes.from_labels(self._present, self._load(labels)))
 
     def rename(self, region: Region | Mapping[Region, str] | os.PathLike[str], name: str | None = None) -> Self:
@@ -112,56 +98,52 @@ class Editable:
 
         An empty name takes a region's name away.
         """
-        from petseg.io.labels.label_tables import read_label_table
-        from petseg.model.editing import naming
-
         if name is not None:
             return self.edit(Edit("name", names={region: name}))
         if isinstance(region, Mapping):
             return self.edit(Edit("name", names=region))
         if not isinstance(region, str | os.PathLike):
             raise PetsegError(f"Region {region} lacks its new name. Give one, as in rename({region}, 'liver').")
-        return self.edit(*naming.from_table(self._present, *read_label_table(os.fspath(region))))
+        return self.edit(*naming.from_table(self._present, *reader("names")(os.fspath(region))))
 
     def recolor(self, region: Region, color: str) -> Self:
         """Give a region a colour, as "#rrggbb"."""
         return self.edit(Edit("name", colors={region: color}))
 
-    def name_from(self, labels: "LabelSource", *, merge: bool = False) -> Self:
+    def annotate(self, region: Region, /, **cells: str | float) -> Self:
+        """Fill a region's cells in further columns of `_dseg.tsv`, as in `annotate(7, organ="liver", notes="cyst")`."""
+        return self.edit(Edit("annotate", cells={title: {region: text} for title, text in cells.items()}))
+
+    def name_from(self, labels: LabelSource, *, merge: bool = False) -> Self:
         """Name each region after the organ that it overlaps in any label image. `merge` makes one region of each."""
         organs = self._load(labels)
         return self.edit(Edit("overlap", drawing=organs.runs, titles=_titles(organs), merge=merge or None))
 
     def undo(self, count: int = 1) -> Self:
         """Take back the last edits."""
-        from petseg.model import editing
+        return self._with(steps.undo(self._present, count))
 
-        return self.following(editing.undo(self._present, count))
+    def redo(self, count: int = 1) -> Self:
+        """Make again the edits that were last taken back."""
+        return self._with(steps.redo(self._present, count))
 
     def reset(self) -> Self:
         """Take back every edit."""
-        from petseg.model import editing
-
-        return self.following(editing.undo(self._present, None))
+        return self._with(steps.reset(self._present))
 
     def replay(self, source: "str | os.PathLike[str] | Editable") -> Self:
         """Repeat the edits in an `_edits.json` file, or those of another result."""
-        from petseg.model import editing
-        from petseg.store.edit_lists import read_edits
-
         if isinstance(source, Editable):
-            edits, start = source.edits, source._present.past.origin.runs.digest
+            edits, start = source._present.edits, history_of(source._present).origin.runs.digest
             if any("drawing" in edit.arguments for edit in edits) and not source._present.grid.matches(
                 self._present.grid
             ):
                 raise PetsegError("Those edits have drawings that were made on another grid. Give their images again.")
-            return self.following(editing.replay(self._present, edits, start))
-        return self.following(editing.replay(self._present, *read_edits(source, self._present.grid)))
+            return self._with(steps.replay(self._present, edits, start))
+        return self._with(steps.replay(self._present, *reader("edits")(source, self._present.grid)))
 
-    def _load(self, source: "LabelSource") -> "Segmentation":
-        from petseg.io.labels.loading import load_labels
-
-        return load_labels(source, self._present.grid)
+    def _load(self, source: LabelSource) -> LabelMap:
+        return reader("labels")(source, self._present.grid)
 
 
 def _flat(regions: Sequence[Any]) -> list[Any]:
@@ -169,6 +151,6 @@ def _flat(regions: Sequence[Any]) -> list[Any]:
     return regions[0] if len(regions) == 1 and isinstance(regions[0], list) else list(regions)
 
 
-def _titles(labels: "Segmentation") -> dict[int, str]:
+def _titles(labels: LabelMap) -> dict[int, str]:
     names = labels.names.items()
     return {n: name for n, name in names if n in labels.sizes and not (PLACEHOLDER.fullmatch(name) or name.isdecimal())}
