@@ -1,4 +1,4 @@
-"""Units of radioactivity, and the half-lives of PET nuclides."""
+"""Units of radioactivity and weight, and the half-lives of PET nuclides."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-BECQUERELS = {"Bq": 1.0, "kBq": 1e3, "MBq": 1e6, "GBq": 1e9, "nCi": 37.0, "uCi": 37e3, "mCi": 37e6, "Ci": 37e9}
+BECQUERELS = {"Bq": 1.0, "kBq": 1e3, "MBq": 1e6, "GBq": 1e9, "mBq": 1e-3}
+BECQUERELS |= {"nCi": 37.0, "uCi": 37e3, "mCi": 37e6, "Ci": 37e9}
+SUV_UNITS = "g/mL"
+
+_SYMBOLS = {"becquerels?": "bq", "curies?": "ci", "kilo": "k", "mega": "m", "giga": "g", "nano": "n"}
+_SYMBOLS |= {"micro|\u00b5|\u03bc": "u", "milli(?=ci)": "m"}
+_PER_ML = re.compile(
+    r"(?P<activity>[\w ]+?) ?(?:/|per|[.*\u00b7_])? ?"
+    r"(?:(?:ml|cc)(?:\^?[-\u2212\u207b][1\u00b9])?|millilit(?:er|re)s?|ccm|cm\^?[-\u2212\u207b]?[3\u00b3])",
+    re.IGNORECASE,
+)
+_SUV = re.compile("(?=.)(g(ml1?|cc|cm3))?(suv(bw|bodyweight)?)?(g(ml1?|cc|cm3))?")
+_KILOGRAMS = {"kg": 1.0, "kilogram": 1.0, "kilo": 1.0, "g": 1e-3, "gr": 1e-3, "gram": 1e-3, "gramme": 1e-3}
+_KILOGRAMS |= {"lb": 0.45359237, "pound": 0.45359237}
 
 HALF_LIVES_S = {
     "C11": 1221.8, "N13": 597.9, "O15": 122.24, "F18": 6586.2, "Na22": 8.211e7, "Sc44": 14_292.0, "Cu62": 580.4,
@@ -23,19 +36,32 @@ _ELEMENTS = {
 
 
 def activity_unit(text: str) -> str | None:
-    """The key of BECQUERELS that `text` spells, in any case."""
-    spelled = re.sub("[\u00b5\u03bc]", "u", text.strip()).lower()
+    """The key of BECQUERELS that `text` spells. Case matters only where it tells milli from mega."""
+    spelled = re.sub(r"[\s_-]", "", text)
+    if spelled in BECQUERELS:
+        return spelled
+    spelled = spelled.lower()
+    for word, symbol in _SYMBOLS.items():
+        spelled = re.sub(word, symbol, spelled)
+    # In "MBQ" and "mbq" the case says nothing, and the first match is the usual megabecquerel.
     return next((unit for unit in BECQUERELS if unit.lower() == spelled), None)
 
 
 def tidy_units(text: str | None) -> str | None:
-    """One spelling for each concentration, so that "kBq/cc" is "kBq/mL". Other units stay as they are."""
+    """One spelling for each concentration and for body-weight SUV: "kBq/cc" is "kBq/mL". Others stay as they are."""
     text = (text or "").strip()
     if text.lower() in ("", "n/a", "none", "unknown"):
         return None
-    parts = re.fullmatch(r"(\w+?) ?/? ?(?:ml|cc|cm\^?3)", text, re.IGNORECASE)
-    unit = parts and activity_unit(parts[1])
+    if _SUV.fullmatch(re.sub(r"[\W_]", "", text.lower())):
+        return SUV_UNITS
+    parts = _PER_ML.fullmatch(text.strip("[]() ")[:100])
+    unit = parts and activity_unit(parts["activity"])
     return f"{unit}/mL" if unit else text
+
+
+def kilograms_per(unit: str) -> float | None:
+    """How many kilograms a unit of weight is; None if it is none."""
+    return _KILOGRAMS.get(unit.strip(" .").lower().removesuffix("s"))
 
 
 def becquerels_per_ml(units: str | None) -> float | None:

@@ -10,8 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from petseg._base.limits import MAX_FRAMES
 from petseg._core import PetsegError
 
-SECONDS_PER = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "m": 60.0, "min": 60.0}
-SECONDS_PER |= {"minute": 60.0, "minutes": 60.0, "h": 3600.0, "hour": 3600.0, "hours": 3600.0}
+_TIME_UNITS = {
+    1e-3: "ms msec msecs millisec millisecs millisecond milliseconds",
+    1.0: "s sec secs second seconds",
+    60.0: "m min mins minute minutes",
+    3600.0: "h hr hrs hour hours",
+    86_400.0: "day days",
+}
+SECONDS_PER = {word: seconds for seconds, words in _TIME_UNITS.items() for word in words.split()}
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
 _TERM = re.compile(

@@ -7,17 +7,18 @@ from pathlib import Path
 from petseg._base.limits import MAX_LABEL
 from petseg._core import PetsegError
 from petseg.io.text.sidecar import read_json
-from petseg.io.text.tables import Table, read_table
+from petseg.io.text.tables import Table, is_number, plain_key, read_table
 
-_INDEX = ("index", "label value", "label id", "idx", "id", "value", "number", "label")
-_NAME = ("name", "label name", "region", "organ", "structure", "label")
+_INDEX = ("index", "label value", "label id", "label index", "label number", "idx", "id", "value", "number", "label")
+_NAME = ("name", "label name", "region name", "region", "organ", "structure", "label")
+_LIKE_INDEX = re.compile("(label|roi|voi|region|seg|segment|organ|voxel|mask)(id|index|idx|no|nr|num|number|value)")
 
 
 def read_label_table(path: str | Path) -> tuple[dict[int, str], dict[int, str]]:
     """Each label's name, and its colour as "#rrggbb" where the table has one. Label 0 is left out."""
     if Path(path).suffix.lower() == ".json":
         return _moose_names(Path(path)), {}
-    table = read_table(path)
+    table = read_table(path, titles=_INDEX + _NAME)
     index, name, rgb = _columns(table)
     names: dict[int, str] = {}
     colors: dict[int, str] = {}
@@ -48,20 +49,38 @@ def _moose_names(path: Path) -> dict[int, str]:
 
 def _columns(table: Table) -> tuple[int, int, list[int]]:
     """Where the label, its name and its red, green and blue are."""
-    index, name = table.find(*_INDEX), table.find(*_NAME)
-    if index is not None and name is not None and index != name:
+    index = _index_column(table)
+    name = next((column for title in _NAME if (column := table.find(title)) not in (None, index)), None)
+    if index is not None and name is not None:
         rgb = [table.find(color[0], color, f"color {color[0]}") for color in ("red", "green", "blue")]
         return index, name, [] if None in rgb else [column for column in rgb if column is not None]
     if table.width == 8 and not table.header:
         return 0, 7, [1, 2, 3]  # ITK-SNAP
     if table.width == 6 and not table.header:
         return 0, 1, [2, 3, 4]  # Slicer and FreeSurfer
-    if table.width == 2 and table.rows and table.rows[0][0].isdecimal() and table.find("color", "colour") is None:
+    is_index_and_name = table.width == 2 and table.rows and table.rows[0][0].isdecimal()
+    if is_index_and_name and table.find("color", "colour") is None and not all(map(is_number, table.texts(1))):
         return 0, 1, []
     raise PetsegError(
         f"{table.source} needs the columns index and name, or the layout of an ITK-SNAP or Slicer colour table; "
         f"it begins with {(table.header or table.rows[0])[:8]}."
     )
+
+
+def _index_column(table: Table) -> int | None:
+    """The column of label numbers. Two that could be it must agree: "index" may only count a data frame's rows."""
+    titled = [column for title in _INDEX if (column := table.find(title)) is not None]
+    # Such as "roi_id" or "LabelNo".
+    similar = [column for column, title in enumerate(table.header) if _LIKE_INDEX.fullmatch(plain_key(title))]
+    whole = [column for column in titled + similar if all(cell.isdecimal() for cell in table.texts(column))]
+    first = next((column for column in titled if any(map(is_number, table.texts(column)))), next(iter(titled), None))
+    for other in whole:
+        if first is not None and (table.numbers(first) != table.numbers(other)).any():
+            raise PetsegError(
+                f"Both {table.header[first]!r} and {table.header[other]!r} of {table.source} could be the label's "
+                "number, and they differ. Remove or retitle the one that is not."
+            )
+    return first
 
 
 def hex_color(red: float, green: float, blue: float) -> str:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from petseg._core import PetsegError
 from petseg.io.text.tables import Table, read_table, write_tsv
-from petseg.model.timing import SECONDS_PER, Timing
+from petseg.io.text.titles import TimeColumns, numbers_rows, unit_above
+from petseg.model.timing import Timing
 from petseg.supervised import Classes
 
 ClassSource = str | os.PathLike[str] | Classes | Mapping[str, Any]
@@ -52,24 +53,33 @@ def _times(table: Table, timing: Timing | None) -> tuple[NDArray[np.float64], se
     """The middle of each row's frame in seconds, and the columns that are not classes."""
     if not table.rows:
         raise PetsegError(f"{table.source} has no rows of numbers. Give a row for each time.")
-    titles = [re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", title).lower()) for title in table.header]
-    # Spreadsheets and data frames like to number their rows.
-    first = int(bool(titles) and titles[0] in ([], ["frame"], ["index"]) and (np.diff(table.numbers(0)) == 1).all())
-    column = next((index for index, words in enumerate(titles) if {"time", "start"} & set(words)), first)
-    taken = {*range(first), column}
-    words, following = [*titles[column:], [], []][:2]
-    unit = next((SECONDS_PER[word] for word in words if word in SECONDS_PER), None)
-    times = table.numbers(column)
-    if "start" in words and "end" in following:
-        return (times + table.numbers(column + 1)) / 2 * (unit or 1), {*taken, column + 1}
-    if "start" in words and "duration" in following:
-        return (times + table.numbers(column + 1) / 2) * (unit or 1), {*taken, column + 1}
-    if unit is None and timing is not None and times[-1] * 60 > 20 * timing.end[-1]:
+    found = TimeColumns.find(table)
+    taken = {*found.columns.values()}
+    if table.header and numbers_rows(table, 0):
+        taken.add(0)
+    if not taken and table.header:  # the time comes first, in any language
+        found, taken = TimeColumns.first(table), {0}
+    if frames := found.frames(default_unit=1):
+        start, duration = frames
+        return start + duration / 2, taken
+    role = next((role for role in ("middle", "time") if role in found.columns), None)
+    if role:
+        times, unit = found.seconds(role, default_unit=60), found.unit()
+    elif table.header:
+        title = table.header[min(found.columns.values(), default=0)]
         raise PetsegError(
-            f"The times in {table.source} have no unit and run to {times[-1]:g}, which as minutes is far beyond the "
-            "scan. Title their column time_s or time_min."
+            f"Cannot tell the times of {table.source} from the column {title!r}. Title their column time_s or "
+            "time_min, or give frame_start and frame_end."
         )
-    return times * (unit or 60), taken
+    else:
+        unit, taken = unit_above(table), {0}
+        times = table.numbers(0) * (unit or 60)
+    if unit is None and timing is not None and times[-1] > 20 * timing.end[-1]:
+        raise PetsegError(
+            f"The times in {table.source} have no unit and run to {times[-1] / 60:g}, which as minutes is far beyond "
+            "the scan. Title their column time_s or time_min."
+        )
+    return times, taken
 
 
 def write_classes(path: Path, classes: Classes) -> None:

@@ -7,27 +7,28 @@ from typing import Any
 
 from petseg._core import PetsegError
 from petseg.io import outputs
+from petseg.io.images.reading import KINDS, Reading
 from petseg.io.paths import names_file
 from petseg.io.text.classes import load_classes
-from petseg.io.text.tables import plain_key, read_lines
+from petseg.io.text.tables import plain_key, read_text
 from petseg.io.text.timing_files import load_timing
 from petseg.model.settings import Settings, SettingsError
 from petseg.pvc.options import Options
 
 FORMAT_VERSION = 1
 
-_READING: dict[str, Any] = {"frames": str, "series": str | int, "calibration": int | float}
+_READING: dict[str, Any] = {"frames": str} | KINDS
 _STEPS = ("denoise", "scale", "reduce")
 _PER_SCAN = ("mask", "anatomy", "referencemask")
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Protocol(Reading):
     """How to read and segment scans. It names no file, so that it can be shared.
 
     Attributes:
         settings: How to segment.
-        frames, series, calibration: As in `load_scan`.
+        frames, series, calibration: As in `load_scan`, like the other fields of `Reading`.
 
     Example:
         >>> petseg.Protocol(petseg.Settings(segments=40, fwhm=1.9)).save("rats.toml")
@@ -48,7 +49,7 @@ class Protocol:
 
         path = Path(source).expanduser()
         try:
-            values = _checked(tomllib.loads("\n".join(read_lines(path))))
+            values = _checked(tomllib.loads(read_text(path)))
             for key in ("classes", "frames"):
                 if isinstance(values.get(key), str) and (key == "classes" or names_file(path.parent, values[key])):
                     values[key] = str(path.parent / values[key])
@@ -108,7 +109,10 @@ def _checked(content: dict[str, Any]) -> dict[str, Any]:
         if name in values:
             raise SettingsError(f"{name} is given twice. Remove one.")
         wanted = _READING.get(name, str if kinds[name] == str | None or name in _STEPS else object)
-        if not isinstance(value, wanted) or isinstance(value, bool) or value == "":
+        is_flag = kinds[name] in (bool, bool | None)
+        if is_flag and not isinstance(value, bool):
+            raise SettingsError(f"Cannot use {name} = {value!r}. Write true or false, without quotes.")
+        if not isinstance(value, wanted) or (isinstance(value, bool) and not is_flag) or value == "":
             raise SettingsError(f"Cannot use {name} = {value!r}. Write it as on the command line, and text in quotes.")
         values[name] = str(value) if name == "series" else value
     if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:

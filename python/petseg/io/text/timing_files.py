@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 
 from petseg._core import PetsegError
 from petseg.io.text.sidecar import read_sidecar, sidecar_timing
-from petseg.io.text.tables import Table, parse_table, plain_key, read_lines
-from petseg.model.timing import SECONDS_PER, Timing
+from petseg.io.text.tables import Table, is_number, parse_table, read_lines
+from petseg.io.text.titles import TimeColumns, numbers_rows, title_words, unit_above
+from petseg.model.timing import Timing
 
 Frames = str | os.PathLike[str] | Timing | Sequence[float] | NDArray[np.floating]
 """Frame times: text like "30x10,15x60", a timing file, a Timing, or durations in seconds."""
 
-_ROLES = {
-    "start": re.compile("(frame)?(times?)?(start|begin|onset|from)(times?)?"),
-    "end": re.compile("(frame)?(times?)?(end|stop|to)(times?)?"),
-    "duration": re.compile("(frame)?(durations?|dur|length)"),
-    "middle": re.compile("(frame)?(times?)?(mid|middle|midpoint)(times?)?"),
-}
-_SIF_HEADER = re.compile(r"\s*\d+[-/.]\d+[-/.]\d+\s+\d+:\d+:\d+\s+(\d{1,9})\s")
+# After the date, in whatever form, and the time of day come the numbers of frames and of columns.
+_SIF_HEADER = re.compile(r".{0,40}?\d:\d\d:\d\d\S*(?:\s+[A-Za-z]{1,4}|\s+[-+]\d\d:?\d\d)*\s+(\d{1,9})\s+\d\b")
 _COUNT = re.compile(r"\s*(\d{1,9})[\s,;]*(#.*)?")
+_HOW_TO_TITLE = "Title them frame_start and frame_end, or frame_start and duration, with a unit like (s) or (min)."
+
+_Frames = tuple[NDArray[np.float64] | None, NDArray[np.float64]]
+"""Starts, None where the frames follow each other from zero, and durations."""
 
 
 def load_timing(frames: Frames) -> Timing:
@@ -60,15 +60,19 @@ def read_timing(path: Path) -> Timing:
     table = parse_table(lines, path.name)
     if stated is not None and stated != len(table.rows):
         raise PetsegError(f"{path.name} announces {stated} frames but lists {len(table.rows)}. Correct it.")
-    start, duration = _by_title(table) or _by_position(table, ends=stated is not None)
+    if not table.rows:
+        raise PetsegError(f"{path.name} lists no frames. Give a row of numbers for each.")
+    start, duration = _by_title(table) if table.header else _by_position(table, ends=stated is not None)
     with blaming(path.name):
         return Timing.from_durations(duration) if start is None else Timing(start, duration)
 
 
 def _take_count(lines: list[str], path: Path) -> int | None:
     """The frame count that .sif and .acqtimes state above their rows of start and end. Its line is blanked."""
-    content = [index for index, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")]
-    counted = path.suffix.lower() == ".acqtimes" or (content and not _COUNT.fullmatch(lines[content[-1]]))
+    content = [index for index, line in enumerate(lines) if line.strip(" \t,;")[:1] not in ("", "#")]
+    # Above a list of durations, a lone number is the first of them.
+    rows = [lines[index].partition("#")[0].strip(' \t,;"') for index in content]
+    counted = path.suffix.lower() == ".acqtimes" or not any(map(is_number, rows[-1:]))
     for index in content[:3]:
         found = _SIF_HEADER.match(lines[index]) or (counted and _COUNT.fullmatch(lines[index]))
         if found:
@@ -79,47 +83,41 @@ def _take_count(lines: list[str], path: Path) -> int | None:
     return None
 
 
-_Columns = tuple[NDArray[np.float64] | None, NDArray[np.float64]]
-
-
-def _by_title(table: Table) -> _Columns | None:
-    found: dict[str, tuple[int, float | None]] = {}
-    for column, title in enumerate(table.header):
-        words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", title).lower())
-        unit = next((SECONDS_PER[word] for word in words if word in SECONDS_PER), None)
-        bare = re.sub(r"[(\[].*", "", title)  # PMOD puts the unit of activity on the end column
-        keys = plain_key(bare), "".join(word for word in words if word not in SECONDS_PER and word != "in")
-        for role, pattern in _ROLES.items():
-            if any(map(pattern.fullmatch, keys)):
-                found.setdefault(role, (column, unit))
-    shared = next((unit for _, unit in found.values() if unit), None) or _unit_in_title(table)
-    times = {role: table.numbers(column) * (unit or shared) for role, (column, unit) in found.items()}
-    start, end, duration = times.get("start"), times.get("end"), times.get("duration")
-    if start is not None and end is not None:
-        if duration is not None and not np.allclose(end - start, duration, 0.02, 0.02 * shared):
-            row = int(np.abs(end - start - duration).argmax())
-            raise table.error(row, "start plus duration is not the end")
-        return start, end - start
-    if duration is None:
-        return None
-    if start is None and end is not None:
-        start = end - duration
-    return (times["middle"] - duration / 2 if start is None and "middle" in times else start), duration
-
-
-def _unit_in_title(table: Table) -> float:
-    # "60 min scan" names no unit; "(min)" and "in minutes" do.
-    named = re.findall(r"(?:\bin |[(\[])([a-z]{2,})", " ".join(table.preamble + table.header).lower())
-    return next((SECONDS_PER[word] for word in named if word in SECONDS_PER), 1.0)
-
-
-def _by_position(table: Table, *, ends: bool) -> _Columns:
-    if not ends and (table.width > 3 or (table.header and table.width != 2) or not table.rows):
+def _by_title(table: Table) -> _Frames:
+    """Times without a unit are seconds, as in BIDS."""
+    times = TimeColumns.find(table)
+    if frames := times.frames(default_unit=1):
+        return frames
+    # Durations alone start at zero and have no gaps, so no other column may be left that could say otherwise.
+    understood = [column for role, column in times.columns.items() if role != "time"]
+    unused = [
+        title
+        for column, title in enumerate(table.header)
+        if column not in understood and not numbers_rows(table, column) and _could_be_times(table, column)
+    ]
+    if unused:
         raise PetsegError(
-            f"Cannot tell which columns of {table.source} are the frame times. "
-            "Title them frame_start and frame_end, or frame_start and duration, in seconds."
+            f"Cannot tell what the column {unused[0]!r} of {table.source} is, or its unit. "
+            f"The frames need two columns. {_HOW_TO_TITLE}"
         )
-    columns = table.matrix(range(min(table.width, 2) if ends else table.width)).T * _unit_in_title(table)
+    if "duration" not in times.columns:
+        raise PetsegError(f"The columns of {table.source} do not give the frames' starts and ends. {_HOW_TO_TITLE}")
+    return None, times.seconds("duration", default_unit=1)
+
+
+def _could_be_times(table: Table, column: int) -> bool:
+    """Whether it has numbers, or clock times."""
+    return any(is_number(cell.replace(":", "")) for cell in table.texts(column))
+
+
+def _by_position(table: Table, *, ends: bool) -> _Frames:
+    """A table without column titles, where only one reading fits. With `ends`, it begins with starts and ends."""
+    # Titles of several words cannot be matched to columns that spaces part, and must not be passed over.
+    above = {*title_words(" ".join(table.preamble[-1:]))}
+    has_titles = above & {"start", "end", "duration", "length", "mid", "middle"} and table.width > 1
+    if not ends and (table.width > 3 or has_titles):
+        raise PetsegError(f"Cannot tell which columns of {table.source} are the frame times. {_HOW_TO_TITLE}")
+    columns = table.matrix(range(min(table.width, 2) if ends else table.width)).T * (unit_above(table) or 1)
     if len(columns) == 1:
         if ends or (len(table.rows) > 3 and (np.diff(columns[0]) > 0).all()):
             raise PetsegError(f"{table.source} has one column that could be starts, ends or durations. Title it.")
@@ -129,7 +127,7 @@ def _by_position(table: Table, *, ends: bool) -> _Columns:
             return columns[0], columns[1]
         if np.allclose(columns[0] + columns[2], columns[1]):
             return columns[0], columns[2]
-        if (np.diff(table.numbers(0)) != 1).any():
+        if not table.counts_rows(0):
             raise PetsegError(f"Cannot tell what the columns of {table.source} are. Title them frame_start and so on.")
         columns = columns[1:]
     start, second = columns

@@ -14,6 +14,8 @@ from petseg._core import PetsegError
 from petseg.io.images.dicom.files import read_files, walk
 from petseg.io.images.formats import identify
 from petseg.io.paths import existing, natural_order, stem, visible_files
+from petseg.io.text.sidecar import read_sidecars
+from petseg.io.text.subjects import describe
 from petseg.studies.scan_tables import read_scan_table
 
 GUIDES = ("mask", "anatomy", "reference_mask")
@@ -33,12 +35,16 @@ class Entry:
         scan: The file or folder.
         guides: Its label images, by the names in `GUIDES`.
         reading: Its own `frames` or `series`, in place of the protocol's.
+        weight_kg, dose_mbq, group: From the table of scans, or else from BIDS. None where neither says.
     """
 
     name: str
     scan: Path
     guides: dict[str, Path] = field(default_factory=dict)
     reading: dict[str, str] = field(default_factory=dict)
+    weight_kg: float | None = None
+    dose_mbq: float | None = None
+    group: str | None = None
 
     @property
     def subject(self) -> str:
@@ -72,7 +78,7 @@ def find_scans(root: str | Path, patterns: Mapping[str, str], output: Path) -> l
                 f"{first.scan} and {entry.scan} would both be called {entry.name}. Remove one if it is a copy, or "
                 "tell them apart in a table with the columns scan, participant_id and session."
             )
-    return sorted(entries, key=lambda entry: natural_order(Path(entry.name)))
+    return sorted(map(_described, entries), key=lambda entry: natural_order(Path(entry.name)))
 
 
 def choose(entries: list[Entry], participants: Iterable[str]) -> list[Entry]:
@@ -83,6 +89,23 @@ def choose(entries: list[Entry], participants: Iterable[str]) -> list[Entry]:
     if unknown := sorted(wanted - {*present}):
         raise PetsegError(f"There is no scan of {listed(unknown)}. Choose from {listed(present)}.")
     return [entry for entry in entries if entry.subject in wanted]
+
+
+def _described(entry: Entry) -> Entry:
+    """With the weight, dose and group from BIDS where the entry has none."""
+    try:
+        fields = {} if entry.scan.is_dir() or _is_dicom(entry.scan) else read_sidecars(entry.scan)[0]
+        found = describe(entry.scan, fields)
+    except (PetsegError, OSError):  # the scan fails for the same reason when it is opened, and the others still run
+        return entry
+    if "group" in found.doubts and entry.group is None:
+        raise PetsegError(f"The group of {entry.name} cannot be read. {found.doubts['group']}")
+    return replace(
+        entry,
+        weight_kg=entry.weight_kg or found.weight,
+        dose_mbq=entry.dose_mbq or found.dose,
+        group=entry.group or found.group,
+    )
 
 
 def _guides(entry: Entry, patterns: Mapping[str, str]) -> dict[str, Path]:
@@ -133,7 +156,8 @@ def _from_table(path: Path) -> list[Entry]:
     if _image(path):
         raise PetsegError(f"{path.name} is one scan. Use petseg segment, or give its folder or a table of scans.")
     entries = []
-    for number, cells in enumerate(read_scan_table(path, ["scan"], GUIDES, ["participant_id", "session", "series"])):
+    rows = read_scan_table(path, ["scan"], GUIDES, ["participant_id", "session", "series", "group"], ["weight", "dose"])
+    for number, cells in enumerate(rows):
         scan, subject = cells["scan"], cells.get("participant_id")
         files = {kind: cells[kind] for kind in GUIDES if kind in cells}
         name = "sub-" + _label(subject.removeprefix("sub-")) if subject else _unnamed(scan)
@@ -141,7 +165,8 @@ def _from_table(path: Path) -> list[Entry]:
         if "session" in cells:
             subject, *rest = (part for part in name.split("_") if not part.startswith("ses-"))
             name = "_".join([subject, "ses-" + _label(cells["session"].removeprefix("ses-")), *rest])
-        entries.append(Entry(name, scan, files, {key: cells[key] for key in ("frames", "series") if key in cells}))
+        reading = {key: cells[key] for key in ("frames", "series") if key in cells}
+        entries.append(Entry(name, scan, files, reading, cells.get("weight"), cells.get("dose"), cells.get("group")))
     return entries
 
 
