@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from writers import DATA, dicom, enhanced, inveon, nifti, set_acquired, sidecar, values
 
-from petseg import PetsegError, to_suv
+from petseg import PetsegError
+from petseg.api.suv import to_suv
 from petseg.io import load_scan
 
 
@@ -113,13 +114,13 @@ def test_nothing_is_invented(tmp_path, changes, message):
 def test_convert_takes_the_weight_from_the_data_set_or_the_user(tmp_path, cli):
     (folder := tmp_path / "sub-01" / "pet").mkdir(parents=True)
     path = nifti(folder, "sub-01_pet.nii")
-    fields = {"InjectedRadioactivity": 10, "InjectedRadioactivityUnits": "mCi", "TracerRadionuclide": "F18"}
+    fields = {"InjectedRadioactivity": 100, "InjectedRadioactivityUnits": "mCi", "TracerRadionuclide": "F18"}
     fields |= {"InjectionStart": -3600, "ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
-    sidecar(tmp_path / "pet.json", Units="kBq/cc", **fields)
+    sidecar(tmp_path / "pet.json", Units="nCi/cc", **fields)
     assert "--weight" in cli("convert", path, "--suv", "-o", tmp_path / "a.nii").err
     (tmp_path / "participants.tsv").write_text("participant_id\tweight\nsub-00\tn/a\nsub-01\t70\n")
-    for name, options, share in (("a", (), 1), ("b", ("--weight", 35, "--dose", 740), 0.25)):
+    for name, options, share in (("a", (), 1), ("b", ("--weight", 35, "--dose", 7400), 0.25)):
         assert cli("convert", path, "--suv", "-o", tmp_path / f"{name}.nii", *options).status == 0
         found = nibabel.load(tmp_path / f"{name}.nii").get_fdata()
-        np.testing.assert_allclose(found, DATA * 1000 * AN_HOUR_ON * share, rtol=1e-5)
+        np.testing.assert_allclose(found, DATA * 37 * AN_HOUR_ON * share / 10, rtol=1e-5)
         assert json.loads((tmp_path / f"{name}.json").read_text())["Units"] == "g/mL"
