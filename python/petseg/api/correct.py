@@ -26,7 +26,7 @@ def correct(
             A bare array has voxels of 1 mm; `Scan.from_array` takes an affine.
         labels: A path, an image, a Segmentation or a Result on any grid, or an array on the scan's.
             They need not cover the body.
-        fwhm: The resolution of the reconstructed image in mm: one width, or one for each of its axes.
+        fwhm: The resolution of the reconstructed image in mm: one width, one for each of its axes, or "auto".
         method: gtm or sgtm, or rbv or yang, which also give a corrected image.
         inner_percent: Measure only this share of each region, farthest from its border (LMA-GTM).
         frames: The frame times, in place of those found.

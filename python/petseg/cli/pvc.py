@@ -24,7 +24,7 @@ def run(
     Args:
         scan: A file, or a folder of DICOM files or of frames.
         labels: On any grid; they need not cover the body. A table beside them with index and name names the columns.
-        fwhm: The resolution of the reconstructed image in mm: one width, or one for each of its axes, like 6,6,7.
+        fwhm: The image's resolution in mm: one width, one for each of its axes like 6,6,7, or auto to measure it.
         output: The folder for the results.
         method: gtm or the less noisy sgtm; rbv and yang also write a corrected image.
         inner_percent: Measure only this share of each region, farthest from its border (LMA-GTM).
@@ -46,7 +46,8 @@ def run(
         files = corrections.staged_with_curves(output / prefix, correction.uncorrected, force=common.force)
         with stage("Writing"), files as base:
             corrections.write_correction(base, correction, {})
+    unreliable = correction.unreliable.keys() & correction.curves.labels
     common.tell(
-        f"{len(correction.curves.labels)} corrected curves, condition number {correction.condition_number:.3g}: "
-        f"{output / prefix}_pvc-{method}_*"
+        f"{len(correction.curves.labels)} corrected curves ({len(unreliable)} unreliable), {correction.options}, "
+        f"condition number {correction.condition_number:.3g}: {output / prefix}_pvc-{method}_*"
     )

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,44 +15,13 @@ from petseg.filters import gaussian
 from petseg.model.curves import Curves
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Labels, Segmentation
+from petseg.pvc.domains import Domains
 from petseg.pvc.images import Sharpener
 from petseg.pvc.options import Options
-from petseg.pvc.pieces import Pieces
+from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, doubts
 from petseg.pvc.unmixing import unmix
 
-Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny"]
-
 MAX_REGIONS = 2000
-
-PROBLEMS: dict[Status, str] = {
-    "empty": "No corrected curve, for lack of voxels with a value: {}.",
-    "gaps": "No corrected curve, because some frames hold only NaN there: {}.",
-    "inseparable": "Too small or too interwoven to tell from a neighbour, so corrected only for spill from farther "
-    "away: {}. Merge them, or use fewer regions.",
-    "negative": "Corrected to below zero: {}. The FWHM may be too large, or a neighbour's border misplaced.",
-    "tiny": "Smaller than the resolution, so the correction depends much on the outline and the FWHM: {}.",
-}
-
-
-@dataclass(frozen=True)
-class Quality:
-    """How far one region's corrected curve can be trusted.
-
-    Attributes:
-        label: The region's number.
-        name: Its name.
-        status: "ok", or a key of `PROBLEMS`.
-        recovery: The share of its own activity that the blur leaves inside it. None where it has no curve.
-        noise_gain: How many times noisier correction makes its mean, if noise were white. None likewise.
-        inseparable_from: The name of the neighbour that it had to be solved with, if any.
-    """
-
-    label: int
-    name: str
-    status: Status
-    recovery: float | None = None
-    noise_gain: float | None = None
-    inseparable_from: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +31,7 @@ class Correction:
     Attributes:
         curves: Corrected, and always finite: a region whose status is "empty" or "gaps" has no column.
         uncorrected: Each region's plain mean.
-        options: What was asked for.
+        options: What was asked for, with the FWHM that was measured if that was.
         quality: By label, for every region that has voxels or a name.
         condition_number: Of the regions' transfer matrix. 1 is no mixing at all.
         image: For rbv and yang the corrected scan, whose frames are made as they are read.
@@ -78,9 +46,21 @@ class Correction:
 
     @property
     def warnings(self) -> list[str]:
-        """One sentence for each kind of problem, with the regions that have it."""
-        named = {status: [q.name for q in self.quality.values() if q.status == status] for status in PROBLEMS}
+        """One sentence for each kind of problem, with the named regions that have it.
+
+        Where no region has a name, it speaks of all but the specks. `quality` has every region.
+        """
+        concerned = [q for q in self.quality.values() if q.name != f"segment_{q.label}"]
+        if not concerned:
+            specks = np.array(self.uncorrected.labels)[self.uncorrected.volumes_mm3 < self.options.resolution_mm3]
+            concerned = [self.quality[label] for label in sorted(self.quality.keys() - set(specks))]
+        named = {status: [q.name for q in concerned if q.status == status] for status in PROBLEMS}
         return [PROBLEMS[status].format(listed(names)) for status, names in named.items() if names]
+
+    @property
+    def unreliable(self) -> dict[int, str]:
+        """The labels whose curves should not be used, each with the reason."""
+        return {label: reason for label, quality in self.quality.items() if (reason := quality.reason)}
 
     def renamed(self, before: Segmentation, after: Segmentation) -> "Correction":
         """The same correction for the same regions under other names."""
@@ -104,34 +84,42 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
         options: The resolution and the method.
     """
     _check(scan, segmentation)
+    options = options.settled(scan)
     symmetric = options.method == "sgtm"
     with runtime.stage("Measuring the regions and their surroundings"):
-        pieces = Pieces.around(segmentation, options.fwhm_voxels(scan.grid))
-        samples = pieces.inner(options.inner_percent / 100)
-        totals, means, samples = _measure(scan, segmentation, pieces, samples, symmetric)
+        domains = Domains.around(segmentation, options.fwhm_voxels(scan.grid))
+        samples = domains.inner(options.inner_percent / 100)
+        totals, means, samples = _measure(scan, segmentation, domains, samples, symmetric)
         uncorrected = regions.curves(scan, segmentation, totals)
 
     with runtime.stage("Correcting for partial volume"):
-        # Columns of `means` and `levels` are pieces, of which only those that were measured can be solved for.
+        # Only the domains that were measured can be solved for. The regions come first among them.
         known = np.flatnonzero(np.isfinite(means).any(axis=0))
-        solved = known[known < pieces.n_regions]
+        solved = known[known < domains.n_regions]
         complete = np.isnan(means[:, solved]).sum(axis=0) == 0
         _require_activity(uncorrected, solved[complete])
-        spread = pieces.spread(samples, twice=symmetric)
-        transfer, sizes = pieces.transfer(spread, known + 1)
+        spread = domains.spread(samples, twice=symmetric)
+        transfer, sizes = domains.transfer(spread, known + 1)
         unmixing = unmix(transfer, sizes, len(solved), symmetric=symmetric)
-        levels = np.zeros_like(means)
-        levels[:, known] = _bridge_gaps(means[:, known], transfer) @ unmixing.weights.T
-        whole = pieces.spread(pieces.image) if symmetric or options.inner_percent < 100 else spread
+        solution = _bridge_gaps(means[:, known], transfer) @ unmixing.weights.T
+        whole = domains.spread(domains.image) if symmetric or options.inner_percent < 100 else spread
 
-    values, image = levels[:, : pieces.n_regions], None
+        mixing = domains.transfer(whole, known + 1)[0] if symmetric else transfer
+        own = solution * mixing.diagonal()
+        wider = domains.transfer(domains.spread(samples, twice=symmetric, scale=1 + FWHM_STEP), known + 1)[0]
+        change = solution @ (transfer - wider).T @ unmixing.weights.T
+        surroundings = solution @ domains.surroundings(known + 1).T
+        doubt = doubts(solution, own, solution @ mixing.T - own, change, surroundings, scan.timing)
+
+    levels = np.zeros_like(means)
+    levels[:, known] = solution
+    values, image = levels[:, : domains.n_regions], None
     if options.makes_image:
-        free = np.isin(np.arange(pieces.n_regions), solved[unmixing.partners[: len(solved)] < 0])
+        free = np.isin(np.arange(domains.n_regions), solved[unmixing.partners[: len(solved)] < 0])
         with runtime.stage("Correcting the image"):
-            values, image = _correct_image(scan, pieces, levels, free if options.method == "yang" else None)
+            values, image = _correct_image(scan, domains, levels, free if options.method == "yang" else None)
 
     quality = {label: Quality(label, segmentation.name(label), "empty") for label in _all_labels(segmentation)}
-    resolution_mm3 = np.pi / 6 * np.prod(options.fwhm)
     for place, region in enumerate(solved):
         label, name, partner = uncorrected.labels[region], uncorrected.names[region], unmixing.partners[place]
         if not complete[place]:
@@ -140,7 +128,8 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
         found: dict[Status, bool] = {
             "inseparable": partner >= 0,
             "negative": values[:, region].sum() < -0.1 * uncorrected.values[:, region].sum() < 0,
-            "tiny": uncorrected.volumes_mm3[region] < resolution_mm3,
+            "tiny": uncorrected.volumes_mm3[region] < options.resolution_mm3,
+            "unreliable": doubt.uncertainty[place] > BUDGET.limit,
             "ok": True,
         }
         quality[label] = Quality(
@@ -149,11 +138,12 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
             status=next(status for status, holds in found.items() if holds),
             recovery=float(whole[region + 1, region + 1] / whole[region + 1].sum()),
             noise_gain=float(np.sqrt(unmixing.variance[place] * totals.counts[:, region].max())),
-            inseparable_from=None if partner < 0 else _piece_name(known[partner], uncorrected),
+            inseparable_from=None if partner < 0 else _domain_name(known[partner], uncorrected),
+            **{figure: float(column[place]) for figure, column in doubt._asdict().items()},
         )
 
     condition = min(np.linalg.cond(transfer[: len(solved), : len(solved)]), 1 / np.finfo(float).eps)
-    curves = _columns(replace(uncorrected, values=values), solved[complete])
+    curves = replace(uncorrected, values=values, counts=None).select(uncorrected.labels[i] for i in solved[complete])
     correction = Correction(curves, uncorrected, options, quality, float(condition), image)
     for text in correction.warnings:
         warnings.warn(text, stacklevel=2)
@@ -162,8 +152,8 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
 
 def inner_labels(segmentation: Segmentation, options: Options) -> Labels:
     """The labels of only those voxels that `correct` averages with these options."""
-    pieces = Pieces.around(segmentation, options.fwhm_voxels(segmentation.grid))
-    return segmentation.labels * (pieces.inner(options.inner_percent / 100) > 0)
+    domains = Domains.around(segmentation, options.fwhm_voxels(segmentation.grid))
+    return segmentation.labels * (domains.inner(options.inner_percent / 100) > 0)
 
 
 def _check(scan: Scan, segmentation: Segmentation) -> None:
@@ -179,20 +169,22 @@ def _check(scan: Scan, segmentation: Segmentation) -> None:
 
 
 def _measure(
-    scan: Scan, segmentation: Segmentation, pieces: Pieces, samples: Labels, blur: bool
+    scan: Scan, segmentation: Segmentation, domains: Domains, samples: Labels, blur: bool
 ) -> tuple[regions.Sums, Doubles, Labels]:
-    """The regions' plain sums, each piece's mean over `samples`, and `samples` less the voxels that are always NaN."""
+    """The regions' plain sums, each domain's mean over `samples`, and `samples` less the voxels that are always NaN."""
     sampled, flat = _core.Regions(samples.ravel("F")), samples.ravel("F")
     columns = np.array(sampled.labels) - 1
-    # In plain GTM the first pieces' sums are the regions' already.
-    whole = _core.Regions(segmentation.labels.ravel("F")) if blur or samples is not pieces.image else None
-    means, plain = np.full((scan.n_frames, pieces.count - 1), np.nan), []
+    # In plain GTM the first domains' sums are the regions' already.
+    whole = _core.Regions(segmentation.labels.ravel("F")) if blur or samples is not domains.image else None
+    means, plain = np.full((scan.n_frames, domains.count - 1), np.nan), []
     blind = np.empty(0, np.intp)
     for index, frame in enumerate(scan.frames()):
-        values = (gaussian(frame, pieces.sigma) if blur else frame).ravel("F")
+        values = (gaussian(frame, domains.sigma) if blur else frame).ravel("F")
         sums, counts = map(np.array, sampled.sums(values))
         means[index, columns[counts > 0]] = sums[counts > 0] / counts[counts > 0]
-        plain.append(whole.sums(frame.ravel("F")) if whole else (sums[: pieces.n_regions], counts[: pieces.n_regions]))
+        plain.append(
+            whole.sums(frame.ravel("F")) if whole else (sums[: domains.n_regions], counts[: domains.n_regions])
+        )
         if index == 0 and (counts < sampled.sizes).any():
             blind = np.flatnonzero(~np.isfinite(values) & (flat > 0))
         blind = blind[~np.isfinite(values[blind])]
@@ -217,15 +209,17 @@ def _require_activity(uncorrected: Curves, usable: NDArray[np.intp]) -> None:
 
 
 def _bridge_gaps(means: Doubles, transfer: Doubles) -> Doubles:
-    """Let a piece be like its neighbours in the frames where it has no value, so that they can still be solved."""
+    """Let a domain be like its neighbours in the frames where it has no value, so that they can still be solved."""
     seen = np.isfinite(means)
     values = np.where(seen, means, 0)
     return np.where(seen, means, values @ transfer.T / np.maximum(seen @ transfer.T, 1e-12))
 
 
-def _correct_image(scan: Scan, pieces: Pieces, levels: Doubles, free: NDArray[np.bool_] | None) -> tuple[Doubles, Scan]:
+def _correct_image(
+    scan: Scan, domains: Domains, levels: Doubles, free: NDArray[np.bool_] | None
+) -> tuple[Doubles, Scan]:
     """The regions' means in the corrected image, and that image. Yang's method first iterates the `free` regions."""
-    sharpener, levels, means = Sharpener(pieces), levels.copy(), []
+    sharpener, levels, means = Sharpener(domains), levels.copy(), []
     for index, frame in enumerate(scan.frames()):
         if free is not None:
             levels[index] = sharpener.converge(frame, levels[index], free)
@@ -237,10 +231,5 @@ def _all_labels(segmentation: Segmentation) -> list[int]:
     return sorted((segmentation.sizes.keys() | segmentation.names.keys()) - {0})
 
 
-def _piece_name(piece: int, curves: Curves) -> str:
-    return curves.names[piece] if piece < len(curves.names) else "unlabelled"
-
-
-def _columns(curves: Curves, kept: NDArray[np.intp]) -> Curves:
-    labels, names = tuple(curves.labels[i] for i in kept), tuple(curves.names[i] for i in kept)
-    return Curves(curves.values[:, kept], labels, names, curves.volumes_mm3[kept], curves.timing, curves.units)
+def _domain_name(domain: int, curves: Curves) -> str:
+    return curves.names[domain] if domain < len(curves.names) else "unlabelled"

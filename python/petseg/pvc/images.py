@@ -1,4 +1,4 @@
-"""Corrected images: each frame times model / blurred model, where the model holds each piece at its level."""
+"""Corrected images: each frame times model / blurred model, where the model holds each domain at its level."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from petseg._base.arrays import Doubles
 from petseg.features import bounding_box
 from petseg.filters import gaussian
 from petseg.model.scan import Scan, Volume
-from petseg.pvc.pieces import Pieces
+from petseg.pvc.domains import Domains
 
 TOLERANCE = 1e-5
 """Yang's iteration ends when no level moves by more than this share of its size."""
@@ -21,13 +21,13 @@ MAX_ROUNDS = 100
 
 
 class Sharpener:
-    """Corrects frames, working only in the box that the pieces reach. Levels are indexed by piece, from 1."""
+    """Corrects frames, working only in the box that the domains reach. Levels are indexed by domain, from 1."""
 
-    def __init__(self, pieces: Pieces) -> None:
-        self._sigma, self._n_regions = pieces.sigma, pieces.n_regions
-        self._box = bounding_box(pieces.image > 0, len(_core.gaussian_taps(pieces.sigma.max())) // 2)
-        self._pieces = pieces.image[self._box].ravel("F")
-        self._regions = _core.Regions(self._pieces)
+    def __init__(self, domains: Domains) -> None:
+        self._sigma, self._n_regions = domains.sigma, domains.n_regions
+        self._box = bounding_box(domains.image > 0, len(_core.gaussian_taps(domains.sigma.max())) // 2)
+        self._domains = domains.image[self._box].ravel("F")
+        self._regions = _core.Regions(self._domains)
 
     def region_means(self, frame: Volume, levels: Doubles) -> Doubles:
         """Each region's mean in the corrected frame."""
@@ -63,9 +63,9 @@ class Sharpener:
 
     def _sharpen(self, part: Volume, levels: Doubles) -> Volume:
         model = np.empty_like(part)
-        _core.paint(self._pieces, levels.tolist(), part.ravel("F"), model.ravel("F"))
+        _core.paint(self._domains, levels.tolist(), part.ravel("F"), model.ravel("F"))
         corrected = gaussian(model, self._sigma)
-        _core.sharpen(self._pieces, part.ravel("F"), model.ravel("F"), corrected.ravel("F"))
+        _core.sharpen(self._domains, part.ravel("F"), model.ravel("F"), corrected.ravel("F"))
         return corrected
 
     def _means(self, part: Volume) -> Doubles:

@@ -14,12 +14,12 @@ MAX_GAIN = 20
 
 
 class Unmixing(NamedTuple):
-    """The linear map from the pieces' measured means to their levels.
+    """The linear map from the domains' measured means to their levels.
 
     Attributes:
         weights: levels = weights @ means.
         variance: Of each level, where each voxel has independent noise of variance 1.
-        partners: For a piece that could not be solved alone, the neighbour that it was solved with; otherwise -1.
+        partners: For a domain that could not be solved alone, the neighbour that it was solved with; otherwise -1.
     """
 
     weights: Doubles
@@ -28,16 +28,16 @@ class Unmixing(NamedTuple):
 
 
 def unmix(transfer: Doubles, sizes: Doubles, wanted: int, *, symmetric: bool = False) -> Unmixing:
-    """Solve for the first `wanted` pieces, and for the others as far as that goes.
+    """Solve for the first `wanted` domains, and for the others as far as that goes.
 
-    A piece takes its level from the exact inverse if that is stable for it. Otherwise the least stable pieces are
-    joined to their main neighbours and the smaller system is solved, until every piece has a level. A joined piece
+    A domain takes its level from the exact inverse if that is stable for it. Otherwise the least stable domains are
+    joined to their main neighbours and the smaller system is solved, until every domain has a level. A joined domain
     is corrected for spill from outside its group, and keeps its measured difference from the rest of the group.
 
     Args:
-        transfer: Row i is the share that each piece has in the measured mean of piece i. Rows sum to one.
+        transfer: Row i is the share that each domain has in the measured mean of domain i. Rows sum to one.
         sizes: The number of voxels in each mean.
-        wanted: How many of the pieces are regions.
+        wanted: How many of the domains are regions.
         symmetric: The means are of a blurred image, as in sGTM, so their noise is shared as `transfer` says.
     """
     count = len(sizes)
@@ -51,7 +51,7 @@ def unmix(transfer: Doubles, sizes: Doubles, wanted: int, *, symmetric: bool = F
     while True:
         joined = np.bincount(groups)[groups] > 1
         merged, group_sizes = _merge(transfer, sizes, groups)
-        # The ridge only keeps an exactly singular matrix from raising: its pieces then get a huge gain.
+        # The ridge only keeps an exactly singular matrix from raising: its domains then get a huge gain.
         inverse = np.linalg.inv(merged + 1e-12 * np.eye(len(merged)))
         of_groups = inverse[:, groups] * (sizes / group_sizes[groups])
         weights = of_groups[groups]
@@ -61,9 +61,9 @@ def unmix(transfer: Doubles, sizes: Doubles, wanted: int, *, symmetric: bool = F
         noise = abs(variance(weights))
         stable = unsolved & ((noise * sizes <= MAX_GAIN**2) | (len(merged) == 1))
         result.weights[stable], result.variance[stable] = weights[stable], noise[stable]
-        for piece in np.flatnonzero(stable & joined):
-            others = np.flatnonzero((groups == groups[piece]) & (np.arange(count) != piece))
-            result.partners[piece] = others[transfer[piece, others].argmax()]
+        for domain in np.flatnonzero(stable & joined):
+            others = np.flatnonzero((groups == groups[domain]) & (np.arange(count) != domain))
+            result.partners[domain] = others[transfer[domain, others].argmax()]
         unsolved &= ~stable
         if not unsolved[:wanted].any():
             return result
@@ -71,7 +71,7 @@ def unmix(transfer: Doubles, sizes: Doubles, wanted: int, *, symmetric: bool = F
 
 
 def _merge(transfer: Doubles, sizes: Doubles, groups: Indices) -> tuple[Doubles, Doubles]:
-    """The transfer matrix and the sizes of groups of pieces."""
+    """The transfer matrix and the sizes of groups of domains."""
     group_sizes = np.asarray(np.bincount(groups, sizes), np.float64)
     cells = np.add.outer(groups * len(group_sizes), groups)
     sums = np.bincount(cells.ravel(), (transfer * sizes[:, None]).ravel()).reshape(len(group_sizes), -1)

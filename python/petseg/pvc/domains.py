@@ -2,7 +2,7 @@
 
 The activity around a region matters as much as that inside it, and one value for all the unlabelled body would be
 wrong nearly everywhere. So each region gets surroundings of its own: layers of the unlabelled voxels nearest to it,
-be they tissue or air. Regions and layers are the pieces, each with one unknown level.
+be they tissue or air. Regions and layers are the domains, as Rousset calls them, each with one unknown level.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,12 @@ from petseg.model.segmentation import Labels, Segmentation
 LAYERS = 2
 """Each is one FWHM deep. The first takes 99% of the region's spill; the second shields the first from the rest."""
 
+SURROUNDINGS = 3.0
+"""The σ, in FWHM, over which scatter and the tails of the blur are taken to carry activity."""
+
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class Domains:
     """A volume divided for correction.
 
     Attributes:
@@ -33,7 +36,7 @@ class Pieces:
     sigma: NDArray[np.float64]
 
     @classmethod
-    def around(cls, segmentation: Segmentation, fwhm_voxels: NDArray[np.float64]) -> "Pieces":
+    def around(cls, segmentation: Segmentation, fwhm_voxels: NDArray[np.float64]) -> "Domains":
         image = np.zeros(segmentation.labels.shape, np.uint32, order="F")
         thickness = np.maximum(fwhm_voxels, 1)[::-1].tolist()
         _core.surround(segmentation.labels.T, list(segmentation.sizes), thickness, LAYERS, image.T)
@@ -41,7 +44,7 @@ class Pieces:
 
     @property
     def count(self) -> int:
-        """One more than the highest number that a piece can have."""
+        """One more than the highest number that a domain can have."""
         return (LAYERS + 1) * self.n_regions + 1
 
     def inner(self, fraction: float) -> Labels:
@@ -52,17 +55,20 @@ class Pieces:
         _core.keep_inner(self.image.T, samples.T, self.count, self.n_regions, fraction, self._taps())
         return samples
 
-    def spread(self, samples: Labels, *, twice: bool = False) -> NDArray[np.float64]:
-        """Entry (i, j) is the mask of piece j, blurred once or `twice`, summed over the voxels where `samples` is i."""
-        taps = [np.convolve(taps, taps).tolist() if twice else taps for taps in self._taps()]
+    def spread(self, samples: Labels, *, twice: bool = False, scale: float = 1) -> NDArray[np.float64]:
+        """Entry (i, j) is the mask of domain j, blurred once or `twice`, summed over the voxels where `samples` is i.
+
+        The blur is `scale` times as wide as the image's.
+        """
+        taps = [np.convolve(taps, taps).tolist() if twice else taps for taps in self._taps(scale)]
         return _core.spread(self.image.T, samples.T, self.count, taps)
 
     def transfer(
         self, spread: NDArray[np.float64], known: NDArray[np.intp]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The transfer matrix of the `known` pieces, and the sizes of their samples.
+        """The transfer matrix of the `known` domains, and the sizes of their samples.
 
-        What a piece gets from voxels of no known piece counts as coming from the outermost layer of its region.
+        What a domain gets from voxels of no known domain counts as coming from the outermost layer of its region.
         """
         sizes = spread.sum(axis=1)[known]
         transfer = spread[np.ix_(known, known)] / sizes[:, None]
@@ -72,5 +78,15 @@ class Pieces:
         transfer[rows, outermost[owners]] += 1 - transfer.sum(axis=1)
         return transfer, sizes
 
-    def _taps(self) -> list[list[float]]:
-        return [_core.gaussian_taps(sigma) for sigma in self.sigma[::-1]]
+    def surroundings(self, known: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Row i is the share that each of the `known` domains has in the wide neighbourhood of domain i."""
+        sigma = SURROUNDINGS * self.sigma / SIGMA_PER_FWHM
+        step = np.maximum(sigma / 2, 1).astype(int)
+        coarse = np.asfortranarray(self.image[:: step[0], :: step[1], :: step[2]])
+        spread = Domains(coarse, self.n_regions, sigma / step).spread(coarse)[np.ix_(known, known)]
+        # A domain too small for the coarse grid is its own neighbourhood.
+        spread += 1e-9 * np.eye(len(known))
+        return spread / spread.sum(axis=1, keepdims=True)
+
+    def _taps(self, scale: float = 1) -> list[list[float]]:
+        return [_core.gaussian_taps(scale * sigma) for sigma in self.sigma[::-1]]
