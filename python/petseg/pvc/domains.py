@@ -18,7 +18,7 @@ LAYERS = 2
 """Each is one FWHM deep. The first takes 99% of the region's spill; the second shields the first from the rest."""
 
 SURROUNDINGS = 3.0
-"""The σ, in FWHM, over which scatter and the tails of the blur are taken to carry activity."""
+"""The sigma, in FWHM, over which scatter and the tails of the blur are taken to carry activity."""
 
 
 @dataclass(frozen=True, eq=False)

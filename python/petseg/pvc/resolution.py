@@ -3,11 +3,11 @@
 Organs end abruptly, so the image's profile across a border is a step blurred by the point spread function. Profiles
 across the strongest edges along each axis are fitted with
 
-    a + b Φ((x - x0) / σ) + c Φ((x - x1) / σ),
+    a + b Φ((x - x0) / sigma) + c Φ((x - x1) / sigma),
 
 where Φ is the normal distribution function. The second step is the far side of a thin wall, which would otherwise
 look sharper than the image is, or a neighbour's border. The profiles that fit best are the true steps, and their
-typical σ is the blur. It includes the post-filter, and whatever breathing has added.
+typical sigma is the blur. It includes the post-filter, and whatever breathing has added.
 """
 
 from typing import NamedTuple
@@ -59,7 +59,7 @@ _SEARCHED_VOXELS = 1_500_000
 _MOST_PROFILES = 1000
 _ROUNDS = 7
 _WIDEST_TRIED = 4
-"""Wide edges may be hidden by noise, so smoothing is raised as far as this σ in voxels calls for."""
+"""Wide edges may be hidden by noise, so smoothing is raised as far as this sigma in voxels calls for."""
 
 
 def measure_fwhm(image: Volume, voxel_mm: Doubles) -> Doubles:
@@ -114,7 +114,7 @@ def _pooled_in_plane(fwhm: Doubles) -> Doubles:
 
 
 def _blur_along(smooth: Volume, floor: float, voxel_mm: Doubles, axis: int, smoothing: float, expected: float) -> float:
-    """The σ in voxels of the edges that face along `axis`, sought near `expected`; NaN if too few are clear."""
+    """The sigma in voxels of the edges that face along `axis`, sought near `expected`; NaN if too few are clear."""
     order = [axis, *np.delete(range(3), axis)]
     reach = max(round(3 * expected + 0.5), 4)
     profiles, alignment, strength = _profiles(smooth.transpose(order), floor, voxel_mm[order], reach)
