@@ -1,5 +1,6 @@
 """Telling the subjects from the air around them, and reading their voxels' curves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import features
+from petseg._base.arrays import Box
 from petseg._base.runtime import stage
 from petseg._core import PetsegError
 from petseg.bodies import phases
-from petseg.bodies.mask import body_mask, require_body
+from petseg.bodies.mask import require_body, subjects, subjects_within
 from petseg.features import Mask
 from petseg.model.grid import Grid
 from petseg.model.scan import Scan, Volume
+from petseg.model.settings import choose
 from petseg.model.timing import Timing
 
-__all__ = ["Bodies", "Outlines", "find", "read"]
+__all__ = ["RULES", "Bodies", "Outlines", "find", "read"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,10 @@ class Outlines:
     Attributes:
         grid: The scan's.
         subjects: Shape (x, y, z), Fortran-ordered. 0 in the air, and a number from 1 for each subject.
-        mean: The whole mean image, air included.
     """
 
     grid: Grid
     subjects: NDArray[np.uint8]
-    mean: Volume
 
     @cached_property
     def mask(self) -> Mask:
@@ -43,38 +44,86 @@ class Bodies(Outlines):
     """The subjects, with their voxels' curves pooled into at most eight phases.
 
     Attributes:
+        mean: The whole mean image, air included.
         curves: Shape (phases, voxels), with the voxels in the order of `volume.T[mask.T]`. Each phase is scaled so
             that its noise variance is about equal to its value.
         scales: Divide a phase by its scale to get activity, in the scan's units.
         timing: Of the phases, counted from the injection. None if the scan has no frame times.
     """
 
+    mean: Volume
     curves: NDArray[np.float32]
     scales: NDArray[np.float64]
     timing: Timing | None
 
+    def counts(self, box: Box, phases: slice = slice(None)) -> Volume:
+        """The sum of these phases in a box, with 0 in the air. Divide it by the sum of their scales for activity."""
+        first, last, _ = box[2].indices(self.grid.shape[2])
+        values = self.curves[phases, self._slice_starts[first] : self._slice_starts[last]].sum(axis=0)
+        return np.asfortranarray(features.paint(self.mask[:, :, box[2]], values)[box[:2]])
 
-def find(scan: Scan, mask: Mask | None = None) -> Outlines:
-    """Find the subjects, in one pass over the frames. A `mask` replaces the search for the body."""
+    @cached_property
+    def _slice_starts(self) -> NDArray[np.int64]:
+        return np.cumsum([0, *map(np.count_nonzero, self.mask.T)])
+
+
+def find(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Outlines:
+    """Find the subjects, in one pass over the frames.
+
+    Args:
+        scan: Dynamic or static.
+        mask: The voxels to take as one subject, in place of a search. The scan is then not read.
+        rule: A key of `RULES`.
+    """
+    if mask is not None:
+        return Outlines(scan.grid, _on_grid(mask, scan).astype(np.uint8))
     with stage("Finding the body"):
-        mean = features.mean_image(scan)
-        return Outlines(scan.grid, _subjects(scan, mean, mask), mean)
+        return Outlines(scan.grid, _search(scan, rule, lambda: features.mean_image(scan)))
 
 
-def read(scan: Scan, mask: Mask | None = None) -> Bodies:
-    """Find the subjects as `find` does, and read their curves."""
+def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
+    """Find the subjects as `find` does, and read their curves. A mask is divided among the animals that it covers."""
     with stage("Finding the body and its noise"):
         survey = phases.survey(scan)
         if not survey.weights.any():
             raise PetsegError(f"The body mask is empty: {scan.name} holds no activity. Check the file.")
-        subjects = _subjects(scan, survey.mean, mask)
+        if mask is None:
+            numbers = _search(scan, rule, lambda: survey.mean)
+        else:
+            numbers = subjects_within(_on_grid(mask, scan), survey.mean, scan.grid)
     with stage("Reading the body's curves"):
-        seen, curves = phases.pool(scan, subjects > 0, survey)
+        seen, curves = phases.pool(scan, numbers > 0, survey)
+    numbers *= seen
     timing = scan.timing and survey.timing(scan.since_injection("Pooling"))
-    return Bodies(scan.grid, subjects * seen, survey.mean, curves, survey.scales, timing)
+    return Bodies(scan.grid, numbers, survey.mean, curves, survey.scales, timing)
 
 
-def _subjects(scan: Scan, mean: Volume, mask: Mask | None) -> NDArray[np.uint8]:
-    if mask is None:
-        mask = require_body(body_mask(mean, scan.grid), scan)
-    return np.asfortranarray(mask, bool).astype(np.uint8)
+def _above_mean(scan: Scan, _: Callable[[], Volume]) -> NDArray[np.uint8]:
+    mean = features.mean_image(scan, weighted=False)
+    return (mean > np.float32(mean.mean(dtype=np.float64))).astype(np.uint8)
+
+
+def _given(scan: Scan, _: Callable[[], Volume]) -> NDArray[np.uint8]:
+    raise PetsegError(
+        f"These settings were used with a mask. Give one for {scan.name} with --mask, or use --body auto."
+    )
+
+
+RULES: dict[str, Callable[[Scan, Callable[[], Volume]], NDArray[np.uint8]]] = {
+    "auto": lambda scan, mean: subjects(mean(), scan.grid),
+    "above-mean": _above_mean,
+    "given": _given,
+}
+"""The ways to find the subjects. Each takes the scan, and a function that gives its mean image."""
+
+
+def _search(scan: Scan, rule: str, mean: Callable[[], Volume]) -> NDArray[np.uint8]:
+    numbers = choose(RULES, "body", rule)(scan, mean)
+    require_body(numbers, scan)
+    return numbers
+
+
+def _on_grid(mask: Mask, scan: Scan) -> Mask:
+    mask = np.asfortranarray(mask, bool)
+    features.select(scan, mask)  # refuses a mask that is empty or has another shape
+    return mask

@@ -43,7 +43,7 @@ def build(scan: Scan, bodies: Bodies, anatomy: Segmentation | None = None, fines
         inside = np.asfortranarray(mask[box])
         grid = resolution.working_grid(bodies.mean[box], inside, scan.grid.voxel_mm, finest)
         # Zone 0 is the air, so the body outside the anatomy's labels becomes zone 1.
-        zones = inside.astype(np.uint32) if anatomy is None else (anatomy.labels[box] + np.uint32(1)) * inside
+        zones = bodies.subjects[box].astype(np.uint32) if anatomy is None else (anatomy.labels[box] + np.uint32(1)) * inside
         if anatomy is not None and zones.max() == 1:
             raise PetsegError("The anatomy's labels lie outside the body. Register them to the scan first.")
         cells = curves.shape[1] / grid.voxels_per_cell
@@ -56,7 +56,7 @@ def build(scan: Scan, bodies: Bodies, anatomy: Segmentation | None = None, fines
     with stage("Measuring the curves"):
         totals = regions.sums(scan.frames(), parcels)
     zone_of = np.zeros(len(totals.sizes), np.uint32)
-    zone_of[found] = zones.T[inside.T] - 1
+    zone_of[found] = 0 if anatomy is None else zones.T[inside.T] - 1
     # Each piece of the anatomy takes a region before any is divided by its kinetics.
     pieces = len(zone_of) - len(merges)
     default = min(max(pieces, organs) if anatomy is None else pieces + organs, len(zone_of))
