@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -72,7 +70,7 @@ def test_a_finer_grid_gives_the_same_organs(rat):
     data = np.stack([ndimage.zoom(f, (2, 2, 1), order=1, grid_mode=True, mode="nearest") for f in rat.scan.frames()], 3)
     fine = petseg.segment(petseg.Scan.from_array(data[1:], np.diag([0.5, 0.5, 1, 1]), rat.scan.timing))
     assert_connected(fine.labels)
-    truth = replace(rat.truth, labels=rat.truth.labels.repeat(2, 0).repeat(2, 1)[1:])
+    truth = petseg.Segmentation(rat.truth.labels.repeat(2, 0).repeat(2, 1)[1:], fine.segmentation.grid, rat.truth.names)
     assert np.mean(list(scores(fine.labels, truth).values())) > 0.8
 
 
