@@ -1,0 +1,30 @@
+"""The parts of organs and the small organs that only some scans show, found from the whole organs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from petseg.bodies import Bodies
+from petseg.organs.found import Organ, Organs
+from petseg.organs.parts import aorta, glands, heart, kidneys
+from petseg.organs.parts.parameters import PARAMETERS, Parameters
+from petseg.organs.parts.subject import Subject
+
+__all__ = ["PARAMETERS", "Parameters", "add"]
+
+_FINDERS = (heart.divide, kidneys.divide, aorta.find, glands.thyroid, glands.harderian)
+
+
+def add(bodies: Bodies, organs: Organs, parameters: Parameters = PARAMETERS) -> Organs:
+    """Divide the heart and the kidneys, and add the aorta, thyroid and Harderian glands, where the scan shows them."""
+    if not organs.found:
+        return organs
+    labels, found = organs.labels.copy("F"), dict(organs.found)
+    for subject in Subject.each(bodies, organs):
+        for finder in _FINDERS:
+            for part in finder(subject, parameters):
+                organ = Organ(part.name, part.evidence, subject.number)
+                labels[part.box][part.mask] = organ.number
+                found[organ.number] = organ
+    present = np.bincount(labels.T[bodies.mask.T], minlength=max(found) + 1) > 0
+    return replace(organs, labels=labels, found={number: found[number] for number in sorted(found) if present[number]})
