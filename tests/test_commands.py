@@ -156,7 +156,7 @@ def test_the_demo_segments_its_phantom(cli, out):
 
 
 def test_a_lack_of_memory_is_a_message(cli, phantom_file, tmp_path, monkeypatch):
-    monkeypatch.setattr("petseg.methods.clustering.run.run", lambda *_: np.empty(2**60, np.uint8))
+    monkeypatch.setattr("petseg.methods.run", lambda *_: np.empty(2**60, np.uint8))
     run = cli("segment", phantom_file, "-o", tmp_path / "out")
     assert (run.status, "not enough memory" in run.err, (tmp_path / "out").exists()) == (1, True, False)
 

@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 
 import petseg
-from petseg import PetsegError, features
-from petseg.methods.clustering import run as pipeline
+from petseg import PetsegError, features, methods
 from petseg.metrics import Score
 from petseg.qc.comparison import Cell, Comparison, plateau
 from petseg.studies.compare.files import read_cases
@@ -52,7 +51,7 @@ def test_a_cell_scores_what_a_single_run_does_and_stages_are_shared(case, calls)
 
 
 def test_a_method_runs_once_for_settings_it_has_no_use_for(case, calls):
-    runs = calls(pipeline, "run")
+    runs = calls(methods, "run")
     found = petseg.compare([case], method=["lma", "minibatch"], denoise=["none", "median"], segments=5)
     assert len(runs) == 3
     assert {(row["method"], row["denoise"]) for row in found.medians()} == {
@@ -87,7 +86,7 @@ def test_a_scan_that_cannot_be_read_stops_no_other_and_its_path_is_not_written(c
 
 
 def test_it_resumes_unless_the_scan_the_truth_or_a_file_changed(phantom, phantom_data, tmp_path, calls, no_figures):
-    runs, truth = calls(pipeline, "run"), phantom.truth.labels
+    runs, truth = calls(methods, "run"), phantom.truth.labels
 
     def new_runs(data=phantom_data, truth=truth, segments=(3, 4), **options):
         runs.clear()

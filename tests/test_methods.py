@@ -13,11 +13,12 @@ from sklearn.metrics import adjusted_rand_score
 
 import petseg
 from petseg import PetsegError, Settings, methods
+from petseg.api import segment as pipeline
 from petseg.cluster.linkage import agglomerate
 from petseg.methods.clustering import contours
-from petseg.methods.clustering import run as pipeline
 from petseg.methods.clustering import voxels as clustering
-from petseg.methods.kinds import Body, OnGrid, Points, Task
+from petseg.methods.kinds import FeatureImage, Guides, OnGrid, Points
+from petseg.methods.memory import Memory
 
 ON_PARCELS = [name for name, method in methods.METHODS.items() if method.defaults.get("parcels")]
 ON_GRID = [name for name, method in methods.METHODS.items() if isinstance(method, OnGrid)]
@@ -26,12 +27,12 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 @pytest.fixture(scope="module")
 def memory():
-    return pipeline.Memory()
+    return Memory()
 
 
 def run(scan, memory, **options):
     method, settings = methods.resolve(Settings(**options))
-    return pipeline.run(Task(scan, settings), method, memory)
+    return pipeline.run(scan, method, settings, Guides(), memory=memory)
 
 
 @pytest.mark.parametrize("name", ON_PARCELS + ON_GRID)
@@ -110,7 +111,7 @@ def test_a_large_body_is_segmented_in_blocks():
         return np.indices(body.mask.shape)[0].astype(np.uint32) + 1
 
     x = np.indices((5, 4, 4))[0].reshape(-1, 1, order="F")
-    body = Body(x.astype(np.float32), np.ones((5, 4, 4), bool), np.array([1, 1, 3.0]))
+    body = FeatureImage(x.astype(np.float32), np.ones((5, 4, 4), bool), np.array([1, 1, 3.0]))
     assert (OnGrid(halves, 20, {}).apply(body, Settings()) == x[:, 0] // 2).all()
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import petseg
 from petseg import PetsegError, Scan, Settings, Timing, features, filters
 from petseg.methods.clustering import preprocessing
-from petseg.methods.clustering import run as pipeline
+from petseg.methods.memory import SHARED
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PLAIN = {"denoise": "none", "scale": "none", "reduce": "none"}
@@ -139,5 +139,5 @@ def test_wrong_steps_are_named(phantom_data, options, message):
 
 
 def test_a_shared_stage_knows_every_setting_that_tunes_it():
-    assert {*preprocessing.TUNING, *preprocessing.STEPS} <= set(pipeline.STAGES["reduced"])
-    assert set(pipeline.STAGES["reduced"]) <= {field.name for field in fields(Settings)}
+    assert {*preprocessing.TUNING, *preprocessing.STEPS} <= set(SHARED["reduced"])
+    assert set(SHARED["reduced"]) <= {field.name for field in fields(Settings)}

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 
 import petseg
 from petseg import PetsegError, Scan, Settings, Timing
-from petseg.methods.kinds import Body, OnImage, OnPoints, Outcome
+from petseg.methods.kinds import FeatureImage, OnImage, OnPoints, Outcome
 
 CLUSTERINGS = ["kmeans", "minibatch", "fuzzy", "gmm"]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -165,7 +165,7 @@ def test_a_method_on_parcels_sees_their_means_sizes_and_neighbours():
         return AgglomerativeClustering(settings.segments).fit_predict(parcels.features)
 
     parcels = np.array([3, 5, 5, 8, 0], np.uint32).reshape(5, 1, 1)
-    body = Body(np.float32([[9], [1], [3], [1]]), parcels > 0, np.ones(3), parcels)
+    body = FeatureImage(np.float32([[9], [1], [3], [1]]), parcels > 0, np.ones(3), parcels)
     assert OnPoints(ward).apply(body, Settings(segments=2)).tolist() == [1, 0, 0, 0]
 
 

@@ -25,6 +25,7 @@ from .api.refine import combine as combine
 from .api.refine import recluster as recluster
 from .api.result import Result as Result
 from .api.segment import segment as segment
+from .api.suv import to_suv as to_suv
 from .api.tacs import tacs as tacs
 from .io.text.protocols import Protocol as Protocol
 from .model.curves import Curves as Curves
@@ -36,7 +37,6 @@ from .model.scan import Scan as Scan
 from .model.segmentation import Segmentation as Segmentation
 from .model.settings import Settings as Settings
 from .model.timing import Timing as Timing
-from .prepare.suv import to_suv as to_suv
 from .store.manual_work import holds_manual_work as holds_manual_work
 from .studies.batch import batch as batch
 from .studies.compare import Case as Case

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from petseg import supervised
+from petseg import bodies, supervised
 from petseg._base.runtime import stage
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.timing_files import Frames
-from petseg.methods.clustering.preprocessing import BODIES
 from petseg.model.settings import SettingsError
 from petseg.supervised import Classes
 
@@ -45,7 +44,7 @@ def make_classes(
             scan = load_scan(source, frames=frames)
             scan.require_timing("Making class curves")
             tissues = load_labels(labels[index], scan.grid)
-            mask = BODIES["auto"](scan) if masks is None else load_labels(masks[index], scan.grid).labels > 0
+            mask = bodies.find(scan).mask if masks is None else load_labels(masks[index], scan.grid).labels > 0
             subjects.append(supervised.measure_classes(scan, tissues, mask, use, blood_voxels))
         use = subjects[0].names[:-1] if blood_voxels else subjects[0].names
     return replace(supervised.average_classes(subjects), mask="body" if masks is None else "given")

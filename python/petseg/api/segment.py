@@ -4,18 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from petseg import methods, pvc, regions
-from petseg._base import runtime
+from petseg import bodies, methods, pvc, regions
+from petseg._base import notes, runtime
 from petseg.api.result import Result
+from petseg.features import Mask
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.classes import load_classes
 from petseg.io.text.protocols import Protocol
 from petseg.io.text.timing_files import Frames
-from petseg.methods.clustering import run as pipeline
-from petseg.methods.kinds import Clusterer, Method, Task
-from petseg.model.segmentation import Segmentation
+from petseg.methods.kinds import Clusterer, Guides, Method, Task
+from petseg.methods.memory import FORGETFUL, Memory
+from petseg.model.grid import Grid
+from petseg.model.scan import Scan
 from petseg.model.settings import Settings, SettingsError
+from petseg.prepare.frames import without_first
+from petseg.prepare.suv import SuvOptions
 from petseg.qc.overview import Watcher
 
 
@@ -29,6 +33,8 @@ def segment(
     anatomy: LabelSource | None = None,
     reference_mask: LabelSource | None = None,
     frames: Frames | None = None,
+    weight: float | None = None,
+    dose: float | None = None,
     report: bool = True,
     threads: int | None = None,
     **options: Any,
@@ -44,6 +50,8 @@ def segment(
         anatomy: Labels from CT or MR, given like `mask`. For lma: regions keep to its borders and take its names.
         reference_mask: For the supervised method, take the reference tissue only from here.
         frames: The frame times, in place of those found: "30x10,15x60", a timing file, a Timing or durations.
+        weight: For `suv=True`, the body weight in kg. Default: the scan's own.
+        dose: For `suv=True`, the activity at injection in MBq. Default: the scan's own.
         report: Gather what the report shows as the frames pass, so that `Result.save` writes one.
         threads: How many to use; the result does not depend on it. Default: every CPU allowed.
         options: Any field of `Settings`, such as `segments=40`, `fwhm=1.9` or `preset="jaakkola"`.
@@ -53,29 +61,58 @@ def segment(
         >>> result.save("out")
     """
     asked = Protocol.load(protocol).overridden(**settings.given() if settings else {})
-    chosen, settings = resolve(replace(asked.settings, **options), method, anatomy, reference_mask)
-    correction = pvc.Options.from_settings(settings)
-    with runtime.threads(threads):
-        frames = asked.frames if frames is None else frames
-        scan = load_scan(scan, frames=frames, series=asked.series, calibration=asked.calibration)
-        if correction:
-            correction.fwhm_voxels(scan.grid)  # refuses a wrong unit before the work
+    chosen, settings = resolve(asked.settings.updated(**options), method, anatomy, reference_mask)
+    if mask is not None and "body" in chosen.defaults:
+        settings = replace(settings, body="given")
+    with runtime.threads(threads), notes.recorded() as heard:
+        opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
         if settings.classes is not None:
-            settings = replace(settings, classes=load_classes(settings.classes, scan.timing).plain())
-        inside, candidates = (
-            None if given is None else load_labels(given, scan.grid).labels > 0 for given in (mask, reference_mask)
-        )
-        guide = None if anatomy is None else load_labels(anatomy, scan.grid)
-        watcher = Watcher(scan) if report else None
-        watched = watcher.scan if watcher else scan
-        outcome = pipeline.run(Task(watched, settings, inside, guide, candidates), chosen)
-        recorded = replace(settings, **outcome.chosen).record()
-        segmentation = Segmentation(outcome.labels, scan.grid, outcome.names, {}, recorded, outcome.hierarchy)
-        with runtime.stage("Measuring the curves"):
-            curves = regions.curves(watched, segmentation, outcome.totals)
-            overview = watcher.overview(segmentation.labels) if watcher else None
-        result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
-        return result.corrected(correction)
+            settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
+        guides = _guides(opened.grid, mask, anatomy, reference_mask)
+        prepared = SuvOptions(settings.suv, weight, dose).apply(opened)
+        result = run(prepared, chosen, settings, guides, report)
+    return replace(result, warnings=notes.joined(result.warnings, heard))
+
+
+def run(
+    scan: Scan, method: Method, settings: Settings, guides: Guides, report: bool = False, memory: Memory = FORGETFUL
+) -> Result:
+    """The stages, in their order, for every method. `memory` holds what earlier runs on this scan can share."""
+    watcher = Watcher(scan) if report else None
+    watched = watcher.scan if watcher else scan
+    used = without_first(watched, settings.drop_frames or 0)
+
+    found = _find_bodies(used, settings, guides.mask, memory)
+    correction = _settle_correction(scan, found, settings)
+    outcome = methods.run(method, Task(watched, used, settings, found, guides.anatomy, guides, memory))
+    segmentation = outcome.segmentation(scan.grid, settings)
+    with runtime.stage("Measuring the curves"):
+        curves = regions.curves(watched, segmentation, outcome.totals)
+        overview = watcher.overview(segmentation.labels) if watcher else None
+    result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
+    return result.corrected(correction)
+
+
+def _find_bodies(scan: Scan, settings: Settings, mask: Mask | None, memory: Memory) -> bodies.Outlines:
+    rule = settings.body or "auto"
+    if methods.pools(settings):
+        return memory.recall("bodies", settings, lambda: bodies.read(scan, mask, rule))
+    return memory.recall("outlines", settings, lambda: bodies.find(scan, mask, rule))
+
+
+def _settle_correction(scan: Scan, found: bodies.Outlines, settings: Settings) -> pvc.Options | None:
+    """Measure or check the FWHM before the long stages, in the mean image if that is at hand."""
+    options = pvc.Options.from_settings(settings)
+    return options and options.settled(scan, found.mean if isinstance(found, bodies.Bodies) else None)
+
+
+def _guides(
+    grid: Grid, mask: LabelSource | None, anatomy: LabelSource | None, reference_mask: LabelSource | None
+) -> Guides:
+    def inside(source: LabelSource | None) -> Mask | None:
+        return None if source is None else load_labels(source, grid).labels > 0
+
+    return Guides(inside(mask), None if anatomy is None else load_labels(anatomy, grid), inside(reference_mask))
 
 
 def resolve(
@@ -88,6 +125,10 @@ def resolve(
     chosen, settings = methods.resolve(settings, method)
     if anatomy is not None and settings.method != "lma":
         raise SettingsError(f"--method {settings.method} takes no --anatomy. Leave that out, or use lma.")
+    if settings.with_anatomy and anatomy is None:
+        raise SettingsError("These settings were used with an anatomy. Give this scan's with --anatomy.")
+    if anatomy is not None:
+        settings = replace(settings, with_anatomy=True)
     if reference_mask is not None and "reference" not in chosen.defaults:
         raise SettingsError("--reference-mask is for --method supervised. Leave it out, or choose that method.")
     pvc.Options.from_settings(settings)

@@ -17,6 +17,8 @@ def run(
     mask: Path | None = None,
     anatomy: Path | None = None,
     reference_mask: Path | None = None,
+    weight: float | None = None,
+    dose: float | None = None,
     report: bool = True,
     settings: SettingsOptions = SettingsOptions(),
     reading: ScanOptions = ScanOptions(),
@@ -32,6 +34,8 @@ def run(
         mask: Segment only where this image, on any grid, is not 0. Default: the body.
         anatomy: Labels from CT or MR, on any grid. Regions keep to its borders and take its names.
         reference_mask: For --method supervised, take the reference tissue only from here.
+        weight: For --suv, the body weight in kg. Default: the scan's own.
+        dose: For --suv, the activity at injection in MBq. Default: the scan's own.
         report: Write the HTML report, and look for empty frames and motion.
     """
     from petseg import methods
@@ -41,7 +45,7 @@ def run(
     from petseg.store import derivatives
     from petseg.store.manual_work import protect
 
-    given = {"frames": reading.frames, "series": reading.series, "calibration": reading.calibration}
+    given = {"frames": reading.frames} | reading.given()
     asked = Protocol.load(protocol).overridden(**settings.given(), **given)
     whole = replace(asked, settings=methods.resolve(asked.settings)[1])
     if save_protocol:
@@ -52,7 +56,14 @@ def run(
         outputs.check_free(output, prefix, force=common.force)
         protect(output / prefix)
         result = segment(
-            opened, asked.settings, mask=mask, anatomy=anatomy, reference_mask=reference_mask, report=report
+            opened,
+            asked.settings,
+            mask=mask,
+            anatomy=anatomy,
+            reference_mask=reference_mask,
+            weight=weight,
+            dose=dose,
+            report=report,
         )
         result.save(output, force=common.force)
         if save_protocol:

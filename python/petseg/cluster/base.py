@@ -19,7 +19,7 @@ _SMALLEST_SPREAD = 1e-15
 
 
 @dataclass(eq=False, kw_only=True)
-class Clusterer(ABC):
+class Estimator(ABC):
     """Parameters are checked by `fit`, and what it finds ends in an underscore."""
 
     n_init: int = 1

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from petseg._base.arrays import Floats
 from petseg._core import PetsegError, Points
-from petseg.cluster.base import Assignments, Clusterer, finite, nonnegative, points_to_fit, whole
+from petseg.cluster.base import Assignments, Estimator, finite, nonnegative, points_to_fit, whole
 
 _Partition = tuple[Floats, Assignments, float, int, bool]
 
 
 @dataclass(eq=False)
-class _Centroids(Clusterer):
+class _Centroids(Estimator):
     n_clusters: int = 8
     _: KW_ONLY
     init: Literal["k-means++", "random"] | ArrayLike = "k-means++"

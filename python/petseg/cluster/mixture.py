@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from petseg._base.arrays import Doubles, Floats
 from petseg._core import PetsegError, Points
-from petseg.cluster.base import Assignments, Clusterer, finite, nonnegative, points_to_fit, whole
+from petseg.cluster.base import Assignments, Estimator, finite, nonnegative, points_to_fit, whole
 from petseg.cluster.centroids import KMeans
 
 _RELATIVE_RIDGE = 1e-6
 
 
 @dataclass(eq=False)
-class GaussianMixture(Clusterer):
+class GaussianMixture(Estimator):
     """A mixture of Gaussians with full covariances, fitted by EM. From the same start it follows scikit-learn's.
 
     Args:

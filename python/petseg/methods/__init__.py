@@ -1,11 +1,13 @@
 """The table of methods."""
 
+from typing import Any
+
 from petseg._base.extras import require
 from petseg.methods import lma, supervised
-from petseg.methods.clustering import parcels, preprocessing, spatial, voxels
+from petseg.methods.clustering import parcels, preprocessing, spatial, steps, voxels
 from petseg.methods.clustering.preprocessing import STEPS, TUNING
-from petseg.methods.kinds import COMMON, Clusterer, Method
-from petseg.model.settings import PRESETS, Settings, SettingsError, choose, option
+from petseg.methods.kinds import COMMON, Clusterer, Method, OnImage, Outcome, Task
+from petseg.model.settings import Settings, SettingsError, choose, option
 
 DEFAULT = "lma"
 
@@ -32,6 +34,35 @@ METHODS: dict[str, Method] = {
 }
 
 
+PRESETS: dict[str, dict[str, Any]] = {
+    "jaakkola": {
+        "method": "gmm",
+        "body": "above-mean",
+        "denoise": "gaussian",
+        "sigma": 1,
+        "time_sigma": 1,
+        "scale": "zscore",
+        "reduce": "pca",
+        "components": 5,
+        "init": "k-means++",
+        "tol": None,
+        "max_iter": None,
+        "sample": None,
+    },
+}
+"""What each preset puts in the place of a method's defaults. None leaves the value to the estimator."""
+
+
+def run(method: Method, task: Task) -> Outcome:
+    """Divide the bodies into regions."""
+    return method.run(task) if isinstance(method, OnImage) else steps.run(task, method)
+
+
+def pools(settings: Settings) -> bool:
+    """Whether the method works on the bodies' pooled curves, as all that rests on Local Means Analysis does."""
+    return settings.method == "lma" or bool(settings.parcels)
+
+
 def resolve(
     settings: Settings, wanted: str | Clusterer | Method | None = None, *, lenient: bool = False
 ) -> tuple[Method, Settings]:
@@ -41,7 +72,7 @@ def resolve(
     """
     preset = {} if settings.preset is None else choose(PRESETS, "preset", settings.preset)
     name, method = _look_up((settings.method or preset.get("method", DEFAULT)) if wanted is None else wanted)
-    given = {**preset, **settings.given(), "method": name}
+    given = {"seed": 0, **preset, **settings.given(), "method": name}
     defaults, needs = dict(method.defaults), list(method.needs)
     for step in STEPS.keys() & method.defaults.keys():
         row = preprocessing.look_up(step, given.setdefault(step, defaults[step]))

@@ -4,22 +4,26 @@ A kind's `defaults` names every setting that the method takes besides `COMMON`; 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from petseg import features, pvc, regions
+from petseg import features, regions
 from petseg._core import PetsegError
+from petseg.bodies import Bodies, Outlines
 from petseg.features import Mask, Matrix
+from petseg.methods.memory import FORGETFUL, Memory
 from petseg.model.curves import Curves, Sums
+from petseg.model.edits import Columns
+from petseg.model.grid import Grid
 from petseg.model.hierarchy import Hierarchy
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation, as_labels
-from petseg.model.settings import Settings
+from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names
 
-COMMON = ("method", "preset", "seed", *pvc.SETTINGS)
+COMMON = ("method", "preset", "seed", "suv", *names(CorrectionSettings, FitSettings))
 
 PREPROCESSING: dict[str, Any] = {
     "body": "auto",
@@ -31,15 +35,41 @@ PREPROCESSING: dict[str, Any] = {
 """The settings that every clustering takes, besides those that tune its steps."""
 
 
-@dataclass(frozen=True)
-class Task:
-    """What is to be segmented, and how. `mask` and `anatomy` are the user's, on the scan's grid."""
+class Guides(NamedTuple):
+    """The user's own images, on the scan's grid."""
 
-    scan: Scan
-    settings: Settings
     mask: Mask | None = None
     anatomy: Segmentation | None = None
     reference_mask: Mask | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is to be divided into regions, and how.
+
+    Attributes:
+        scan: With all of its frames, from which the curves are measured.
+        used: With the frames that decide the regions.
+        settings: As `methods.resolve` gave them.
+        bodies: Where the subjects are.
+        zones: The organs or the user's anatomy, whose borders no region may cross.
+        guides: The user's own images.
+        memory: What earlier runs on this scan have computed.
+    """
+
+    scan: Scan
+    used: Scan
+    settings: Settings
+    bodies: Outlines
+    zones: Segmentation | None = None
+    guides: Guides = Guides()  # noqa: RUF009 - it is a tuple
+    memory: Memory = FORGETFUL
+
+    @property
+    def pooled(self) -> Bodies:
+        """The bodies with their curves, for a method that `pools`."""
+        assert isinstance(self.bodies, Bodies)
+        return self.bodies
 
 
 @dataclass(frozen=True)
@@ -54,6 +84,8 @@ class Outcome:
         images: Further images on the scan's grid, by the end of their file name, such as "label-grey_probseg".
         curves: Further curves, by the value of their file name's `desc` entity, such as "reference".
         hierarchy: The tree that `labels` is a level of.
+        colors: Of the regions that have a fixed one.
+        columns: What else is known of the regions, such as their organ.
     """
 
     labels: Labels
@@ -63,6 +95,13 @@ class Outcome:
     images: dict[str, Volume] = field(default_factory=dict)
     curves: dict[str, Curves] = field(default_factory=dict)
     hierarchy: Hierarchy | None = None
+    colors: dict[int, str] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
+
+    def segmentation(self, grid: Grid, settings: Settings) -> Segmentation:
+        """The regions, with the record of the settings that made them."""
+        recorded = replace(settings, **self.chosen).record()
+        return Segmentation(self.labels, grid, self.names, self.colors, recorded, self.hierarchy, columns=self.columns)
 
 
 class Clusterer(Protocol):
@@ -70,7 +109,7 @@ class Clusterer(Protocol):
         """A cluster number for each row of `X`; negative for a row that belongs to none."""
 
 
-class Body(NamedTuple):
+class FeatureImage(NamedTuple):
     """What a clustering divides: the `features` of the voxels in `mask`, and the parcels if it runs on those."""
 
     features: Matrix
@@ -115,7 +154,7 @@ class OnPoints(_Traits):
     cluster: Callable[[Points, Settings], ArrayLike]
     defaults: Mapping[str, Any] = field(default_factory=PREPROCESSING.copy)
 
-    def apply(self, body: Body, settings: Settings) -> NDArray[np.integer]:
+    def apply(self, body: FeatureImage, settings: Settings) -> NDArray[np.integer]:
         """Each voxel's cluster; negative for none."""
         points = Points(body.features)
         rows: slice | NDArray[np.intp] = slice(None)
@@ -137,11 +176,11 @@ class OnPoints(_Traits):
 class OnGrid(_Traits):
     """Segments the image of the features, in blocks of voxels where the body has more than `most_voxels`."""
 
-    segment: Callable[[Body, Settings], Labels]
+    segment: Callable[[FeatureImage, Settings], Labels]
     most_voxels: int
     defaults: Mapping[str, Any]
 
-    def apply(self, body: Body, settings: Settings) -> NDArray[np.integer]:
+    def apply(self, body: FeatureImage, settings: Settings) -> NDArray[np.integer]:
         """Each voxel's cluster; negative for none."""
         mask, block = np.asfortranarray(body.mask[features.bounding_box(body.mask)]), np.ones(3, np.intp)
         while len(body.features) / block.prod() > self.most_voxels:
@@ -153,7 +192,7 @@ class OnGrid(_Traits):
             mask.T[cells] = True
             rows = mask.T.cumsum(dtype=np.uint32).reshape(mask.T.shape)[cells] - 1
             values = regions.sums(values.T, rows + 1).means.T.astype(np.float32)
-        labels = self.segment(Body(values, mask, block * body.voxel_mm), settings)
+        labels = self.segment(FeatureImage(values, mask, block * body.voxel_mm), settings)
         return labels.T[mask.T].astype(np.int64)[rows] - 1
 
 

@@ -9,7 +9,6 @@ from petseg import regions, supervised
 from petseg._base.runtime import stage
 from petseg._core import PetsegError
 from petseg.features import Mask
-from petseg.methods.clustering.preprocessing import BODIES
 from petseg.methods.kinds import OnImage, Outcome, Task
 from petseg.model.curves import Curves
 from petseg.model.settings import SettingsError, choose
@@ -28,10 +27,10 @@ def _run(task: Task) -> Outcome:
     rule = choose({"threshold": threshold, "weighted": None}, "reference_rule", settings.reference_rule)
 
     scan.require_timing("Supervised clustering")
-    mask = _mask(task, classes)
+    _check_mask(task.guides.mask, classes)
     with stage("Fitting the classes"):
-        fit = supervised.fit(scan, mask, classes)
-    curve, voxels = fit.reference(index, rule, task.reference_mask)
+        fit = supervised.fit(scan, task.bodies.mask, classes)
+    curve, voxels = fit.reference(index, rule, task.guides.reference_mask)
     labels = fit.labels(threshold)
     if not labels.any():
         raise PetsegError(f"No voxel has a weight ratio above {threshold:g} for any class. Lower --threshold.")
@@ -49,19 +48,15 @@ def _run(task: Task) -> Outcome:
     return Outcome(labels, totals, dict(enumerate(classes.names, 1)), chosen, images, curves)
 
 
-def _mask(task: Task, classes: Classes) -> Mask:
+def _check_mask(given: Mask | None, classes: Classes) -> None:
     """Z-scores over the brain and over the body are different numbers, so the kind of mask is never guessed."""
-    if task.mask is not None:
-        if classes.mask == "body":
-            warnings.warn("The classes were z-scored over the body, so --mask must be the body too.", stacklevel=3)
-        return task.mask
-    if classes.mask != "body":
+    if given is not None and classes.mask == "body":
+        warnings.warn("The classes were z-scored over the body, so --mask must be the body too.", stacklevel=3)
+    if given is None and classes.mask != "body":
         raise SettingsError(
             "These classes do not record that they were made over the whole body. Give --mask with the same kind of "
             "mask that they were z-scored over, such as the brain."
         )
-    with stage("Finding the body"):
-        return BODIES["auto"](task.scan)
 
 
 def _words(classes: Classes) -> list[str]:

@@ -81,7 +81,7 @@ def _spectral(parcels: Points, count: int, settings: Settings) -> Clusters:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Graph is not fully connected")
         return _sklearn().spectral_clustering(
-            _graph(parcels, 1), n_clusters=count, assign_labels="cluster_qr", random_state=settings.seed % 2**32
+            _graph(parcels, 1), n_clusters=count, assign_labels="cluster_qr", random_state=(settings.seed or 0) % 2**32
         )
 
 
@@ -91,7 +91,7 @@ def _affinity(parcels: Points, count: int, settings: Settings) -> Clusters:
     # An exemplar pays where it saves more than its price, and Ward's last merge shows what one more saves.
     price = agglomerate(parcels.features, parcels.sizes, count)[1] or 1
     similarity = -cdist(parcels.features, parcels.features, "sqeuclidean") * parcels.sizes[:, None] / price
-    options = {"preference": -1, "damping": 0.8, "random_state": settings.seed % 2**32}
+    options = {"preference": -1, "damping": 0.8, "random_state": (settings.seed or 0) % 2**32}
     return _sklearn().affinity_propagation(similarity.astype(np.float32), **options)[1]
 
 
@@ -101,7 +101,7 @@ def _random_walker(parcels: Points, count: int, settings: Settings) -> Clusters:
     from scipy.sparse.csgraph import laplacian
     from scipy.sparse.linalg import splu
 
-    model = KMeans(count, random_state=settings.seed).fit(parcels.features, None, np.sqrt(parcels.sizes))
+    model = KMeans(count, random_state=settings.seed or 0).fit(parcels.features, None, np.sqrt(parcels.sizes))
     seeds = np.unique(model.transform(parcels.features).argmin(axis=0))
     clusters = np.full(len(parcels.sizes), -1)
     clusters[seeds] = np.arange(len(seeds))

@@ -10,7 +10,6 @@ from petseg import features, filters
 from petseg._base.extras import require
 from petseg._base.limits import MAX_AXIS
 from petseg._core import PetsegError
-from petseg.bodies.mask import body_mask
 from petseg.features import Denoiser, Mask, Matrix
 from petseg.model.scan import Scan, Volume
 from petseg.model.settings import Settings, SettingsError, choose, option
@@ -25,24 +24,6 @@ class Step(NamedTuple):
     make: Callable[[Settings, Scan], Any]
     defaults: Mapping[str, Any] = {}
     needs: tuple[str, ...] = ()
-
-
-def _above_mean(scan: Scan) -> Mask:
-    mean = features.mean_image(scan, weighted=False)
-    return mean > np.float32(mean.mean(dtype=np.float64))
-
-
-def _given(scan: Scan) -> Mask:
-    raise PetsegError(
-        f"These settings were used with a mask. Give one for {scan.name} with --mask, or use --body auto."
-    )
-
-
-BODIES: dict[str, Callable[[Scan], Mask]] = {
-    "auto": lambda scan: body_mask(features.mean_image(scan), scan.grid),
-    "above-mean": _above_mean,
-    "given": _given,
-}
 
 
 def _by_noise(denoise: Callable[[Volume, float], ArrayLike], *needs: str) -> Step:
@@ -109,7 +90,7 @@ SCALINGS: dict[str, Step] = {
 
 def _reduction(reduce: Callable[[Matrix, Mask, int, int], Matrix], components: int = 5, *needs: str) -> Step:
     def make(settings: Settings, _: Scan) -> Transform:
-        return lambda curves, mask: reduce(curves, mask, settings.components or 0, settings.seed)
+        return lambda curves, mask: reduce(curves, mask, settings.components or 0, settings.seed or 0)
 
     return Step(make, {"components": components}, needs)
 
@@ -149,7 +130,6 @@ def look_up(name: str, value: Any) -> Step:
 
 
 class Steps(NamedTuple):
-    body: Callable[[Scan], Mask]
     denoiser: Denoiser | None
     scale: Transform
     reduce: Transform
@@ -158,4 +138,4 @@ class Steps(NamedTuple):
 def steps(settings: Settings, scan: Scan) -> Steps:
     """The steps that the settings ask for. What is wrong with them shows here, before the scan is read."""
     made = (look_up(name, getattr(settings, name)).make(settings, scan) for name in STEPS)
-    return Steps(choose(BODIES, "body", settings.body), *made)
+    return Steps(*made)

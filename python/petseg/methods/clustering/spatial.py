@@ -12,7 +12,7 @@ from petseg._base.extras import require
 from petseg.cluster import KMeans
 from petseg.features import Matrix
 from petseg.methods.clustering import contours
-from petseg.methods.kinds import PREPROCESSING, Body, OnGrid
+from petseg.methods.kinds import PREPROCESSING, FeatureImage, OnGrid
 from petseg.model.scan import Volume
 from petseg.model.segmentation import Labels
 from petseg.model.settings import Settings
@@ -30,7 +30,7 @@ _STEPS = 6
 """Of a contour without edges, which starts from a threshold and so is near its end."""
 
 
-def _slic(body: Body, count: int, _: Settings) -> Labels:
+def _slic(body: FeatureImage, count: int, _: Settings) -> Labels:
     # scikit-image scales the values to 0..1 before it weighs them against distance.
     compactness = _COMPACTNESS * np.sqrt(body.features.var(axis=0).sum()) / np.ptp(body.features)
     channels = np.stack([features.paint(body.mask, column).T for column in body.features.T], axis=-1)
@@ -41,20 +41,20 @@ def _slic(body: Body, count: int, _: Settings) -> Labels:
     return slic(channels, count, compactness, max_num_iter=5, min_size_factor=0.05, **options).T
 
 
-def _watershed(body: Body, count: int, settings: Settings) -> Labels:
+def _watershed(body: FeatureImage, count: int, settings: Settings) -> Labels:
     edges = _edges(body)
-    cores = _cores(body, edges, count, settings.seed)
+    cores = _cores(body, edges, count, settings.seed or 0)
     return require("skimage.segmentation").watershed(edges.T, cores.T.astype(np.int32), mask=body.mask.T).T
 
 
-def _geodesic(body: Body, count: int, settings: Settings) -> Labels:
+def _geodesic(body: FeatureImage, count: int, settings: Settings) -> Labels:
     edges = _edges(body)
     usual = np.quantile(edges.T[body.mask.T], _FLAT) or 1
     speed = (1 / (1 + edges / usual)).astype(np.float32)
-    return contours.geodesic(speed, body.mask, _cores(body, edges, count, settings.seed), 0.5)
+    return contours.geodesic(speed, body.mask, _cores(body, edges, count, settings.seed or 0), 0.5)
 
 
-def _chan_vese(body: Body, count: int, _: Settings) -> Labels:
+def _chan_vese(body: FeatureImage, count: int, _: Settings) -> Labels:
     """Split the most varied region in two phases, again and again."""
     places = features.positions(body.mask, (1, 1, 1)).astype(np.intp)
     numbers, made = np.ones(len(places), np.uint32), 1
@@ -74,7 +74,7 @@ def _chan_vese(body: Body, count: int, _: Settings) -> Labels:
     return features.paint(body.mask, numbers)
 
 
-def _edges(body: Body) -> Volume:
+def _edges(body: FeatureImage) -> Volume:
     """The norm of the features' gradient. The body's surface is no edge."""
     squares = np.zeros(body.mask.shape, np.float32, order="F")
     for column in body.features.T:
@@ -87,7 +87,7 @@ def _edges(body: Body) -> Volume:
     return np.sqrt(squares)
 
 
-def _cores(body: Body, edges: Volume, count: int, seed: int) -> Labels:
+def _cores(body: FeatureImage, edges: Volume, count: int, seed: int) -> Labels:
     """The largest flat patch in each of `count` clusters of features and position."""
     points = features.with_coordinates(body.features, body.mask, body.voxel_mm, _CORE_POSITION)
     clusters = KMeans(count, random_state=seed).fit_predict(points).astype(np.uint32)
@@ -105,9 +105,12 @@ def _cores(body: Body, edges: Volume, count: int, seed: int) -> Labels:
 
 
 def _method(
-    segment: Callable[[Body, int, Settings], Labels], most_voxels: int, needs: tuple[str, ...] = (), **defaults: Any
+    segment: Callable[[FeatureImage, int, Settings], Labels],
+    most_voxels: int,
+    needs: tuple[str, ...] = (),
+    **defaults: Any,
 ) -> OnGrid:
-    def run(body: Body, settings: Settings) -> Labels:
+    def run(body: FeatureImage, settings: Settings) -> Labels:
         from scipy.ndimage import distance_transform_edt
 
         if not np.ptp(body.features, axis=0).any():

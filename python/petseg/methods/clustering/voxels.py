@@ -32,7 +32,7 @@ def _fast(estimator: Callable[..., Any], parameters: tuple[str, ...], **defaults
         count = min(settings.segments or 1, len(points.features))
         model = estimator(count, random_state=settings.seed, **given)
         if points.sizes is None and settings.sample and max(settings.sample, 100 * count) < len(points.features):
-            rows, weights = _sample(points.features, max(settings.sample, 100 * count), settings.seed)
+            rows, weights = _sample(points.features, max(settings.sample, 100 * count), settings.seed or 0)
             return model.fit(points.features[rows], None, weights).predict(points.features)
         return model.fit_predict(points.features, None, points.sizes)
 

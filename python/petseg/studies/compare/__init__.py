@@ -4,7 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -13,20 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from isal.isal_zlib import crc32
 
-from petseg import methods, pvc
+from petseg import methods
 from petseg._base import runtime
 from petseg._base.limits import MAX_RUNS
 from petseg._core import PetsegError, __version__
 from petseg.api.evaluate import evaluate
+from petseg.api.segment import run
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.timing_files import Frames
-from petseg.methods.clustering import run as pipeline
-from petseg.methods.kinds import Method, Task
+from petseg.methods.kinds import Guides, Method
+from petseg.methods.memory import Memory, sharing_order
 from petseg.metrics import SELECTIONS
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
-from petseg.model.settings import Settings, SettingsError, choose, option
+from petseg.model.settings import CorrectionSettings, FitSettings, Settings, SettingsError, choose, names, option
 from petseg.qc.comparison import Cell, Comparison
 from petseg.store import derivatives
 from petseg.studies import fingerprints
@@ -89,15 +90,15 @@ def compare(
         raise PetsegError("There is no scan to compare on. Give at least one, with its reference labels.")
     folder = None if output is None else Path(output).expanduser()
     with runtime.threads(threads):
-        names = _unique([_open(case)[0].scan.name for case in listed])  # so a wrong path shows before the work
+        scans = _unique([_open(case)[0].name for case in listed])  # so a wrong path shows before the work
         journal = files.Journal(folder, force=force) if folder else None
         cells = {
             (index, *place): cell
-            for index, (name, case) in enumerate(zip(names, listed, strict=True))
+            for index, (name, case) in enumerate(zip(scans, listed, strict=True))
             for place, cell in _run_scan(name, case, plans, journal)
         }
     shown = {place: plan.shown for place, plan in plans.items()}
-    found = Comparison(names, {name: list(levels) for name, levels in factors.items()}, shown, cells, selection)
+    found = Comparison(scans, {name: list(levels) for name, levels in factors.items()}, shown, cells, selection)
     if folder:
         _save(found, folder)
     if errors := [row["error"] for row in found.scores() if row["error"]]:
@@ -109,10 +110,9 @@ def compare(
 
 def _levels(name: str, given: Any) -> dict[Any, Any]:
     """A factor's values by what the tables call them."""
-    # A correction changes no region, and class curves would be called by their path in the tables.
-    if name not in (
-        known := [field.name for field in fields(Settings) if field.name not in ("classes", *pvc.SETTINGS)]
-    ):
+    # Class curves would be called by their path in the tables, and the others change no region.
+    idle = ("classes", "suv", *names(CorrectionSettings, FitSettings))
+    if name not in (known := [setting for setting in names(Settings) if setting not in idle]):
         raise SettingsError(f"There is no setting {name} to compare. Choose from {', '.join(known)}.")
     if isinstance(given, Mapping) and given:
         return dict(given)
@@ -131,9 +131,9 @@ def _levels(name: str, given: Any) -> dict[Any, Any]:
     return dict(zip(_unique(titles), values, strict=True))
 
 
-def _unique(names: Iterable[Any]) -> list[Any]:
+def _unique(titles: Iterable[Any]) -> list[Any]:
     unique: list[Any] = []
-    for number, name in enumerate(names, 1):
+    for number, name in enumerate(titles, 1):
         while name in unique:
             name = f"{name}-{number}"
         unique.append(name)
@@ -161,30 +161,30 @@ def _plan(factors: dict[str, dict[Any, Any]]) -> dict[Place, _Plan]:
     return plans
 
 
-def _open(case: Case) -> tuple[Task, Segmentation]:
+def _open(case: Case) -> tuple[Scan, Guides, Segmentation]:
     scan = load_scan(case.scan, frames=case.frames)
     truth = load_labels(case.truth, scan.grid if isinstance(case.truth, np.ndarray) else None)
     if not truth.sizes:
         raise PetsegError(f"The truth for {scan.name} holds no organ: every voxel is 0. Give the right label image.")
     if case.group:
         truth = replace(truth, names={label: f"{case.group} {truth.name(label)}" for label in truth.sizes})
-    return Task(scan, Settings(), None if case.mask is None else load_labels(case.mask, scan.grid).labels > 0), truth
+    return scan, Guides(None if case.mask is None else load_labels(case.mask, scan.grid).labels > 0), truth
 
 
 def _run_scan(
     name: str, case: Case, plans: dict[Place, _Plan], journal: files.Journal | None
 ) -> Iterator[tuple[Place, Cell]]:
-    task, truth = _open(case)
+    scan, guides, truth = _open(case)
     try:
         with runtime.stage(f"Reading {name}"):
-            inputs = _digest(task.scan, task.mask, truth)
+            inputs = _digest(scan, guides.mask, truth)
     except (PetsegError, OSError) as error:
         # The cause stays out of the table, since the names of files may be a patient's.
         warnings.warn(f"Skipping {name}: {error}", stacklevel=4)
         yield from dict.fromkeys(plans, Cell(error="The scan cannot be read.")).items()
         return
-    memory, done = pipeline.Memory(), dict[str, Cell]()
-    ordered = sorted(plans.items(), key=lambda item: pipeline.sharing_order(item[1].settings))
+    memory, done = Memory(), dict[str, Cell]()
+    ordered = sorted(plans.items(), key=lambda item: sharing_order(item[1].settings))
     for number, (place, plan) in enumerate(ordered, 1):
         key, record = repr(plan.shown), plan.settings.record()
         # There is no telling whether the user's own object is the same as last time.
@@ -194,18 +194,18 @@ def _run_scan(
             title = " ".join(str(value) for value in plan.shown.values() if value is not None)
             with runtime.stage(f"{name}, {number} of {len(plans)}: {title}"):
                 runtime.advance(number / len(plans))
-                cell = _run(replace(task, settings=plan.settings), plan.method, truth, memory)
+                cell = _run(scan, guides, plan, truth, memory)
             if lasting and not cell.error:
                 lasting.write(digest, cell)
         done[key] = cell
         yield place, cell
 
 
-def _run(task: Task, method: Method, truth: Segmentation, memory: pipeline.Memory) -> Cell:
+def _run(scan: Scan, guides: Guides, plan: _Plan, truth: Segmentation, memory: Memory) -> Cell:
     start = time.perf_counter()
     try:
         with runtime.progress(None):
-            found = Segmentation(pipeline.run(task, method, memory).labels, task.scan.grid)
+            found = run(scan, plan.method, plan.settings, guides, memory=memory).segmentation
         seconds = round(time.perf_counter() - start, 3)
         return Cell(tuple(evaluate(found, truth)), len(found.sizes), seconds)
     except OSError as error:  # its own text has the path, which may name a patient
