@@ -60,7 +60,6 @@ def test_given_frames_replace_the_timing_and_must_agree_in_number(path):
         load_scan(path, frames="4x5")
 
 
-@pytest.mark.filterwarnings("ignore:The source does not record")
 def test_conversion_keeps_the_scan_and_not_the_patient(path, tmp_path):
     image, sidecar = petseg.convert(path, tmp_path / "out.nii")
     np.testing.assert_allclose(nibabel.load(image).get_fdata(), DATA, rtol=1e-6)

@@ -94,12 +94,6 @@ def test_starts_come_from_reference_times_where_acquisition_times_are_all_one(tm
     np.testing.assert_allclose(scan.timing.start, START, atol=0.1)
 
 
-def test_starts_that_disagree_with_the_durations_are_cross_checked(tmp_path):
-    with pytest.warns(UserWarning, match="disagree"):
-        scan = load_scan(dicom(tmp_path, lambda image, frame, z: set_acquired(image, 5000 * frame)))
-    np.testing.assert_allclose(scan.timing.start, START, atol=0.1)
-
-
 def test_without_times_the_index_orders_and_no_timing_is_invented(tmp_path):
     scan = load_scan(dicom(tmp_path, without("AcquisitionTime", "FrameReferenceTime")))
     np.testing.assert_array_equal(values(scan), DATA)

@@ -10,7 +10,7 @@ import nibabel
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from writers import AFFINE, DATA, START, VOXEL_MM, ecat, frame_folder, interfile, inveon, nifti, sidecar, values
+from writers import AFFINE, DATA, START, VOXEL_MM, dicom, ecat, frame_folder, interfile, inveon, nifti, sidecar, values
 
 import petseg
 from petseg import PetsegError
@@ -52,7 +52,6 @@ def test_nifti_in_microns_and_with_forms_that_disagree(tmp_path):
     [
         ({"dim": [4, 30_000, 30_000, 30_000, 3, 1, 1, 1]}, "limit"),
         ({"dim": [4, 1000, 1000, 1000, 3, 1, 1, 1]}, "promises"),
-        ({"dim": [4, 6, 5, 4, 4, 1, 1, 1]}, "promises"),
         ({"dim": [4, 6, -5, 4, 3, 1, 1, 1]}, "damaged"),
         ({"dim": [5, 6, 5, 2, 2, 3, 1, 1]}, "dimensions"),
         ({"vox_offset": np.inf}, "promises"),
@@ -81,7 +80,7 @@ def test_a_gzip_stream_is_inflated_once_for_all_frames_and_passes(tmp_path, monk
     monkeypatch.setattr(streaming, "KEPT_BYTES", kept_bytes)
     monkeypatch.setattr(streaming, "_is_in_memory", lambda folder: False)
     scan, opened, original = load_scan(nifti(tmp_path, "a_pet.nii.gz")), [], raw.opened
-    monkeypatch.setattr(raw, "opened", lambda path: opened.append(path) or original(path))
+    monkeypatch.setattr(raw, "opened", lambda path, at: opened.append(path) or original(path, at))
     assert all(np.array_equal(values(scan), DATA) for _ in range(3))
     assert len(opened) == 1
 
@@ -92,7 +91,7 @@ def test_frames_stream_from_offsets_past_32_bits(tmp_path):
     with path.open("r+b") as file:  # sparse, so it takes no room
         file.seek(2**32 + 40 * frame_bytes - 2)
         file.write(b"\7\0")
-    scan = load_scan(path, frames="40x1")
+    scan = load_scan(path, frames="40x1", empty_slices="zero")
     tracemalloc.start()
     last = [frame[-1, -1, -1] for frame in scan.frames()]
     peak = tracemalloc.get_traced_memory()[1]
@@ -102,7 +101,7 @@ def test_frames_stream_from_offsets_past_32_bits(tmp_path):
     assert peak < 4 * 2 * frame_bytes
 
 
-def test_memory_is_reused_only_when_no_view_of_it_is_left(tmp_path):
+def test_views_of_earlier_frames_stay_valid(tmp_path):
     data = np.arange(8, dtype="f4") * np.ones((64, 64, 32, 1), "f4")
     petseg.convert(petseg.Scan.from_array(data, AFFINE), tmp_path / "a.nii.gz")
     assert gzip.decompress((tmp_path / "a.nii.gz").read_bytes())[352:] == data.tobytes("F")
@@ -111,10 +110,13 @@ def test_memory_is_reused_only_when_no_view_of_it_is_left(tmp_path):
     assert [view[0] for view in views] == list(range(8))
 
 
-def test_plain_nifti_needs_no_heavy_import(tmp_path):
+@pytest.mark.parametrize(
+    ("write", "unneeded"), [(nifti, "SimpleITK nrrd"), (dicom, "nibabel SimpleITK"), (inveon, "nibabel pydicom scipy")]
+)
+def test_each_format_imports_only_its_own_libraries(tmp_path, write, unneeded):
     code = "import sys, petseg; list(petseg.io.load_scan(sys.argv[1]).frames()); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code, nifti(tmp_path)], capture_output=True, text=True, check=True)
-    assert not {"nibabel", "pydicom", "scipy"} & {*loaded.stdout.split()}
+    loaded = subprocess.run([sys.executable, "-c", code, write(tmp_path)], capture_output=True, text=True, check=True)
+    assert not {*unneeded.split()} & {*loaded.stdout.split()}
 
 
 def test_equal_results_give_equal_bytes_on_any_threads(tmp_path):
@@ -144,17 +146,24 @@ def test_ecat_lies_where_nibabel_puts_it(tmp_path):
             np.testing.assert_allclose(ours.get_fdata(), nibabel.ecat.load(path).get_fdata(), rtol=1e-6)
 
 
-def test_ecat_calibration_is_stated_checked_and_can_be_overridden(tmp_path):
-    with pytest.warns(UserWarning, match="not marked as calibrated"):
-        scan = load_scan(ecat(tmp_path, calibration_unitS=0))
-    assert "calibration factor 8" in scan.origins["values"]
-    np.testing.assert_array_equal(values(load_scan(ecat(tmp_path), calibration=1)), DATA / 8)
+ECAT_BQ = float(DATA[..., 2].sum()) * np.prod(VOXEL_MM) / 1000 / 8
+"""What the last frame holds without a calibration factor."""
 
 
-def test_ecat_that_holds_more_than_the_dose_is_suspect(tmp_path):
-    path = ecat(tmp_path, ecat_calibration_factor=1e9, dosage=3.7e8)
-    with pytest.warns(UserWarning, match="more than was injected"):
-        values(load_scan(path))
+@pytest.mark.parametrize("marked", [0, 1, 2])
+@pytest.mark.parametrize("applies", [True, False])
+def test_the_dose_settles_whether_ecat_calibration_applies(tmp_path, marked, applies):
+    dose = 100 * ECAT_BQ * (1e6 if applies else 1)
+    scan = load_scan(ecat(tmp_path, ecat_calibration_factor=1e6, calibration_unitS=marked, dosage=dose))
+    np.testing.assert_allclose(values(scan), DATA / 8 * (1e6 if applies else 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("changes", [{}, {"dosage": 100 * ECAT_BQ}])
+def test_ecat_calibration_that_nothing_settles_is_asked_for(tmp_path, changes):
+    with pytest.raises(PetsegError, match=r"--calibration 8 .*--calibration 1 "):
+        load_scan(path := ecat(tmp_path, calibration_unitS=0, **changes))
+    np.testing.assert_array_equal(values(load_scan(path, calibration=1)), DATA / 8)
+    np.testing.assert_array_equal(values(load_scan(path, calibration=8)), DATA)
 
 
 @pytest.mark.parametrize(
@@ -184,21 +193,9 @@ def test_a_header_cannot_lead_outside_its_folder(tmp_path, named):
         load_scan(header)
 
 
-@pytest.mark.filterwarnings("ignore:The source does not record")
 def test_the_sidecar_of_a_conversion_is_not_applied_to_its_source(tmp_path):
     petseg.convert(petseg.to_suv(load_scan(inveon(tmp_path))), tmp_path / "a.nii")
     assert [load_scan(tmp_path / name).units for name in ("a.img", "a.nii")] == ["Bq/mL", "g/mL"]
-
-
-def test_starts_that_count_from_different_zeros_do_not_order_the_frames(tmp_path):
-    (frame_folder(tmp_path) / "times.json").unlink()
-    for number, start in ((1, 2), (2, 1), (10, 0)):
-        own = {"FrameTimesStart": [start], "FrameDuration": [60], "TimeZero": f"10:{number:02}:00"}
-        sidecar(tmp_path / f"frame{number}.json", **own)
-    with pytest.warns(UserWarning, match="own TimeZero"):
-        scan = load_scan(tmp_path)
-    np.testing.assert_array_equal(values(scan), DATA)
-    assert scan.timing is None
 
 
 def test_an_injection_time_in_quotes_counts_as_it_does_for_suv(tmp_path):
@@ -228,14 +225,14 @@ def test_subjects_are_not_frames(tmp_path):
 @pytest.mark.skipif(not shutil.which("medcon"), reason="needs medcon")
 @pytest.mark.parametrize("frames", [1, 3])
 @pytest.mark.parametrize(("kind", "ending"), [("conc", "img"), ("ecat7", "v"), ("intf", "h33"), ("anlz", "hdr")])
-def test_reads_what_medcon_writes(tmp_path, kind, ending, frames, recwarn):
+def test_reads_what_medcon_writes(tmp_path, kind, ending, frames):
     source = patch(nifti(tmp_path, data=DATA[..., :frames]), pixdim=[1, *VOXEL_MM, 60, 1, 1, 1], xyzt_units=10)
     command = ["medcon", "-f", source, "-n", "-qc", "-c", kind, "-o", "peer"]
     subprocess.run(command, cwd=tmp_path, check=False, capture_output=True)  # a warning sets its status too
-    scan = load_scan(tmp_path / f"peer.{ending}")
-    np.testing.assert_allclose(values(scan), DATA[..., :frames], atol=DATA.max() / 2**14)
     if (kind, frames) == ("intf", 3):  # medcon leaves the slice spacing out
-        assert "no slice spacing" in str(recwarn.pop().message)
-    else:
-        np.testing.assert_allclose(scan.grid.voxel_mm, VOXEL_MM, rtol=1e-5)
+        with pytest.raises(PetsegError, match="--slice-mm"):
+            load_scan(tmp_path / "peer.h33")
+    scan = load_scan(tmp_path / f"peer.{ending}", slice_mm=4 if frames == 3 else None)
+    np.testing.assert_allclose(values(scan), DATA[..., :frames], atol=DATA.max() / 2**14)
+    np.testing.assert_allclose(scan.grid.voxel_mm, VOXEL_MM, rtol=1e-5)
     assert kind == "anlz" or frames == 1 or str(scan.timing) == "3x60"

@@ -48,12 +48,6 @@ def test_cropped_labels_return_to_their_place_and_lost_ones_are_named():
         load_labels(image(affine=nibabel.affines.from_matvec(np.eye(3), (500, 0, 0))), GRID)
 
 
-def test_analyze_labels_have_no_position_and_are_paired_by_voxel(tmp_path):
-    nibabel.save(nibabel.AnalyzeImage(LABELS, AFFINE), tmp_path / "a.hdr")
-    with pytest.warns(UserWarning, match="voxel by voxel"):
-        np.testing.assert_array_equal(load_labels(tmp_path / "a.hdr", GRID).labels, LABELS)
-
-
 @pytest.mark.parametrize(
     ("labels", "message"), [(LABELS * 0.3, "not a label image"), (LABELS - 1.0, "-1"), (LABELS * 1e9, "limit")]
 )
@@ -117,7 +111,7 @@ def test_seg_nrrd_layers_may_repeat_a_value(tmp_path):
 def test_nrrd_that_promises_too_much_or_points_elsewhere(tmp_path, change):
     path = seg_nrrd(tmp_path / "a.nrrd", LABELS, [])
     path.write_bytes(path.read_bytes().replace(*change))
-    with pytest.raises(PetsegError, match=r"promises|not one NRRD file"):
+    with pytest.raises(PetsegError, match=r"promises|same folder"):
         load_labels(path)
 
 

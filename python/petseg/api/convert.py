@@ -1,7 +1,7 @@
 """Any scan as NIfTI with a BIDS sidecar."""
 
 import re
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from petseg._base.runtime import stage
@@ -11,15 +11,19 @@ from petseg.io.images.nifti import write_frames
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.paths import stem
 from petseg.io.text.sidecar import write_json
+from petseg.prepare import frames
 from petseg.store import derivatives
 
 
-def convert(scan: ScanSource, output: str | Path, *, force: bool = False) -> list[Path]:
+def convert(
+    scan: ScanSource, output: str | Path, *, minutes: str | Sequence[float] | None = None, force: bool = False
+) -> list[Path]:
     """Write a scan as float32 NIfTI, frame by frame, and its sidecar. Returns both paths.
 
     Args:
         scan: Anything that `petseg.io.load_scan` reads, or the result of `petseg.to_suv`.
         output: A name that ends in .nii or .nii.gz.
+        minutes: Write only the mean of this time window, such as "40-60" or (40, 60), counted from the injection.
         force: Overwrite earlier files.
     """
     image = Path(output).expanduser()
@@ -32,11 +36,13 @@ def convert(scan: ScanSource, output: str | Path, *, force: bool = False) -> lis
     for file in (image, sidecar):
         outputs.check_free(file.parent, file.name, force=force)
     opened = load_scan(scan, keep=False)
-    if not opened.grid.oriented:
-        warnings.warn(
-            "The source does not record left and right. Check the sides before relying on them.", stacklevel=2
-        )
+    if minutes is not None:
+        opened = frames.mean(frames.within(opened, frames.Window.parse(minutes)))
     fields = derivatives.provenance({}, opened.units) | {"Modality": "PET"} | opened.metadata
+    if minutes is not None:
+        fields.pop("DecayCorrectionFactor", None)  # it has one value for each of the source's frames
+    if warned := [*opened.warnings, *opened.doubts.values()]:
+        fields["Warnings"] = warned
     if opened.timing is not None:
         fields |= {"FrameTimesStart": opened.timing.start.tolist(), "FrameDuration": opened.timing.duration.tolist()}
     with stage("Converting"), outputs.staged(image.parent, force=force) as scratch:

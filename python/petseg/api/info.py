@@ -27,6 +27,7 @@ def info(scan: ScanSource) -> dict[str, Any]:
         "units": opened.units,
         "weight_kg": opened.subject.weight_kg,
         "metadata": opened.metadata,
+        "doubts": opened.doubts,
     }
     absent = {"format", *["units"] * (opened.units is None), *["weight"] * (opened.subject.weight_kg is None)}
     known = {*opened.metadata, "grid", "values", "timing", "units", "weight"} - absent

@@ -13,6 +13,7 @@ def run(
     /,
     *,
     output: Output,
+    minutes: str | None = None,
     suv: Annotated[bool, Parameter(negative=())] = False,
     weight: float | None = None,
     dose: float | None = None,
@@ -24,6 +25,7 @@ def run(
     Args:
         scan: A file, or a folder of DICOM files or of frames.
         output: The new file, ending in .nii or .nii.gz. The .json goes beside it.
+        minutes: Write only the mean of this time window, like 40-60, in minutes after the injection.
         suv: Write body-weight SUV in g/mL.
         weight: For --suv, the body weight in kg. Default: the scan's own.
         dose: For --suv, the activity at injection in MBq. Default: the scan's own.
@@ -38,5 +40,5 @@ def run(
     with common.running():
         opened = reading.load(scan, keep=False)
         opened = to_suv(opened, weight_kg=weight, dose_mbq=dose) if suv else opened
-        written = convert(opened, output, force=common.force)
+        written = convert(opened, output, minutes=minutes, force=common.force)
     common.tell("\n".join(map(str, written)))

@@ -35,6 +35,7 @@ def run(
         ("Timing", f"{opened.timing} s" if opened.timing else "give it with --frames", source("timing")),
         ("Weight", f"{found['weight_kg']:g} kg" if found["weight_kg"] else "not stated", source("weight")),
         *((key, value, source(key)) for key, value in found["metadata"].items()),
+        *((key, f"unknown. {doubt}", None) for key, doubt in found["doubts"].items()),
         ("Memory", f"about {memory['segment']} to segment; all frames as float32 are {memory['all_frames']}", None),
     ]
     width = max(len(title) for title, _, _ in rows)

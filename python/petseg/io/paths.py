@@ -70,7 +70,7 @@ def visible_files(folder: Path) -> list[Path]:
 
 def bids_folders(path: Path) -> list[Path]:
     """The folders from the root of a BIDS data set down to the file's own; that alone outside a data set."""
-    folders = [path.absolute().parent]
+    folders = [Path(os.path.normpath(path.absolute())).parent]
     while re.fullmatch("pet|anat|s(ub|es)-.+", folders[0].name) and not find(folders[0], "dataset_description.json"):
         folders.insert(0, folders[0].parent)
     return folders
@@ -79,10 +79,10 @@ def bids_folders(path: Path) -> list[Path]:
 def inherited(path: Path, extension: str) -> list[Path]:
     """The files that describe `path` by BIDS inheritance, from the most general to its own."""
     *entities, suffix = stem(path).split("_")
-    found = []
+    own, found = beside(path, extension), []
     for folder in bids_folders(path) if entities and all("-" in entity for entity in entities) else ():
         general = {file: file.name.split("_") for file in folder.glob(f"*{extension}")}
-        fitting = [f for f, (*keys, last) in general.items() if last == suffix + extension and {*keys} < {*entities}]
-        found += sorted(fitting, key=lambda file: (len(general[file]), file.name))
-    own = beside(path, extension)
+        fitting = [f for f, (*keys, last) in general.items() if last == suffix + extension and {*keys} <= {*entities}]
+        others = [file for file in fitting if file.is_file() and not (own and file.samefile(own))]
+        found += sorted(others, key=lambda file: (len(general[file]), file.name))
     return [*found, own] if own else found

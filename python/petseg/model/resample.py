@@ -11,6 +11,8 @@ from petseg._core import PetsegError
 from petseg.model.grid import Grid
 from petseg.model.segmentation import Labels, Segmentation
 
+_FIRST_TEMPLATE_CODE = 3  # NIfTI's codes from here on name a template, such as Talairach or MNI
+
 
 def resample_labels(labels: Labels, source: Grid, target: Grid) -> Labels:
     """For each voxel of `target`, the label at the same place in the world; 0 outside `source`."""
@@ -51,17 +53,12 @@ def _oblique(labels: Labels, mapping: NDArray, shape: tuple[int, int, int]) -> L
 
 def onto(segmentation: Segmentation, grid: Grid) -> Segmentation:
     """The same regions on `grid`, by world position. Warns of regions that are lost on the way."""
-    source = segmentation.grid
+    source = laid_on(segmentation.grid, grid)
     if source.matches(grid):
         return replace(segmentation, grid=grid)
-    segmentation = replace(segmentation, hierarchy=None, history=None)  # they are of the other grid
-    if not (source.oriented and grid.oriented):
-        lacking = f"The {'scan does' if source.oriented else 'labels do'} not record a position in the world"
-        if source.shape == grid.shape and not (source.oriented and _same_box(source, grid)):
-            warnings.warn(f"{lacking}, so labels and scan are paired voxel by voxel. Check the overlay.", stacklevel=2)
-            return replace(segmentation, grid=grid)
-        warnings.warn(f"{lacking}, so the labels may be shifted or mirrored. Check the overlay.", stacklevel=2)
-    moved = replace(segmentation, labels=resample_labels(segmentation.labels, source, grid), grid=grid)
+    labels = resample_labels(segmentation.labels, source, grid)
+    # The hierarchy and the history are of the other grid.
+    moved = replace(segmentation, labels=labels, grid=grid, hierarchy=None, history=None)
     lost = [segmentation.name(label) for label in segmentation.sizes if label not in moved.sizes]
     if lost and not moved.sizes:
         raise PetsegError(
@@ -70,6 +67,65 @@ def onto(segmentation: Segmentation, grid: Grid) -> Segmentation:
         )
     report_lost(lost)
     return moved
+
+
+def laid_on(labels: Grid, scan: Grid) -> Grid:
+    """The grid of a label image, in the world of the scan. Refused where the labels may be shifted or mirrored."""
+    certain = all(grid.oriented and grid.placed for grid in (labels, scan))
+    if labels.matches(scan) or (certain and scan.forms.qform is None) or scan.pairing == "position":
+        return labels
+    if scan.pairing == "voxel":
+        if labels.shape != scan.shape:
+            raise PetsegError(
+                f"Labels of {labels.shape} voxels cannot be paired voxel by voxel with a scan of {scan.shape}. "
+                "Resample them, or use --pair-labels position."
+            )
+        return scan
+    if view := _drawn_on(labels, scan):
+        return replace(labels, affine=scan.affine @ np.linalg.solve(view.affine, labels.affine))
+    if certain:
+        if labels.forms.sform_code == scan.forms.sform_code >= _FIRST_TEMPLATE_CODE:
+            return labels
+        raise PetsegError(
+            "The sform and the qform of the scan put it in different places, and the labels may belong to either. "
+            "Use --form sform if the scan was registered to them, or --form qform if they fit it as it first lay."
+        )
+    if labels.shape == scan.shape and np.allclose(labels.affine[:3, :3], scan.affine[:3, :3], atol=1e-3):
+        return scan  # they differ only in an origin that one of them does not know
+    lacking = "labels do" if scan.oriented and scan.placed else "scan does"
+    raise PetsegError(
+        f"The {lacking} not record a position in the world, so the labels may be shifted or mirrored. Use "
+        "--pair-labels voxel if they were drawn on the scan's own voxels, or --pair-labels position to trust the "
+        "headers; or save the labels with the header of the converted scan."
+    )
+
+
+def _views(scan: Grid) -> list[Grid]:
+    """The places where programs show the scan's voxels, and so where labels that were drawn on it may lie."""
+    affines = [scan.affine] if scan.forms.qform is None else [scan.affine, scan.forms.qform]
+    if not scan.placed:  # ITK's default and a bare diagonal, both at the origin
+        affines += [np.diag([*scan.voxel_mm * signs, 1]) for signs in ((-1, -1, 1), (1, 1, 1))]
+    return [Grid(scan.shape, affine) for affine in affines]
+
+
+def _drawn_on(labels: Grid, scan: Grid) -> Grid | None:
+    """The one view of the scan that the labels share their voxels or their box with, if there is one."""
+    views = _views(scan)
+    if same := [view for view in views if labels.matches(view)]:
+        return same[0]
+    if not labels.placed:
+        return None
+    # A mirrored box proves nothing where the scan's own axes are only a convention.
+    boxes = [view for view in views if _same_box(labels, view) and (scan.placed or labels.axes == view.axes)]
+    fitting = boxes or [view for view in views if _is_crop(labels, view)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _is_crop(part: Grid, whole: Grid) -> bool:
+    mapping = np.linalg.solve(whole.affine, part.affine)
+    corner = mapping[:3, 3].round()
+    aligned = np.allclose(mapping[:3], np.column_stack([np.eye(3), corner]), atol=1e-2)
+    return aligned and bool((corner >= 0).all() and (corner + part.shape <= whole.shape).all())
 
 
 def report_lost(names: list[str]) -> None:

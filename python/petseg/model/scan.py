@@ -44,6 +44,7 @@ class Scan:
         reading_bytes: The memory that passes over the frames take.
         origins: For "format", "grid", "values", "timing", "units" and the like, where each came from.
         doubts: For a BIDS key that is left out of `metadata` because the evidence conflicts, the cause and the cure.
+        suv_factors: What the source's values were multiplied by to give SUV, shape (frames, z); None if they were not.
         warnings: What the reader warned of when the scan was opened.
     """
 
@@ -59,6 +60,7 @@ class Scan:
     reading_bytes: int = field(default=0, repr=False)
     origins: dict[str, str] = field(default_factory=dict, repr=False)
     doubts: dict[str, str] = field(default_factory=dict, repr=False)
+    suv_factors: NDArray[np.float32] | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:

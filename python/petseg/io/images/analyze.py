@@ -7,6 +7,7 @@ from pathlib import Path
 from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.nifti import dimensions
+from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import beside, companion
 from petseg.model.grid import Grid
@@ -19,7 +20,7 @@ def recognises(head: bytes) -> bool:
     return len(head) >= _HEADER_BYTES and head[:4] in sizes
 
 
-def read(path: Path) -> Stored:
+def read(path: Path, reading: Reading) -> Stored:
     from nibabel import FileHolder, Spm2AnalyzeHeader, Spm2AnalyzeImage
 
     header = Spm2AnalyzeHeader(raw.head(path, _HEADER_BYTES), check=False)
@@ -35,11 +36,8 @@ def read(path: Path) -> Stored:
     proxy = image.dataobj
     if proxy.dtype.kind not in "iuf":
         raise PetsegError(f"{path.name} holds {proxy.dtype}, not real numbers. Save it as float.")
-    frame_bytes = prod(shape) * proxy.dtype.itemsize
-    blocks = [
-        raw.Block(data, proxy.offset + index * frame_bytes, proxy.dtype, float(proxy.slope), float(proxy.inter))
-        for index in range(n_frames)
-    ]
+    first = raw.Block(data, proxy.offset, proxy.dtype, float(proxy.slope), float(proxy.inter))
+    blocks = first.repeated(n_frames, prod(shape))
     raw.check_blocks(blocks, shape)
     return Stored(
         grid=Grid(shape, image.affine, oriented=matrix is not None),

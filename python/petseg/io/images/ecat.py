@@ -1,7 +1,7 @@
 """ECAT7 image volumes. nibabel supplies the header layouts; its own reader follows a damaged directory without end."""
 
-import warnings
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -12,6 +12,7 @@ from petseg._base.limits import MAX_FRAMES, check_size
 from petseg._base.units import becquerels_per_ml
 from petseg._core import PetsegError
 from petseg.io.images import raw
+from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, gated, tracer_facts
 from petseg.model.grid import Grid
 from petseg.model.scan import Subject
@@ -21,13 +22,14 @@ _BLOCK = 512
 _TYPES = {1: "u1", 2: "<i2", 3: "<i4", 5: "f4", 6: "i2", 7: "i4"}
 _IMAGE_FILES = (2, 6, 7, 10)
 _DECAY_CORRECTED = 512
+_SHARE_OF_DOSE = 1e-4, 3  # the least and the most that a frame can plausibly hold
 
 
 def recognises(head: bytes) -> bool:
     return head.startswith(b"MATRIX7")
 
 
-def read(path: Path) -> Stored:
+def read(path: Path, reading: Reading) -> Stored:
     from nibabel.ecat import hdr_dtype, subhdr_dtype
 
     order: Literal["<", ">"] = (
@@ -47,31 +49,24 @@ def read(path: Path) -> Stored:
     numbers = sorted(entries, key=lambda block: (int(by_block[block]["frame_start_time"]), entries[block] & 0x1FF))
     frames = [by_block[block] for block in numbers]
     shape, voxel_mm = _geometry(frames, path)
-    calibration = _calibration(header, path)
     blocks = [
-        raw.Block(path, block * _BLOCK, _dtype(frame, order, path), float(frame["scale_factor"]) * calibration)
+        raw.Block(path, block * _BLOCK, _dtype(frame, order, path), float(frame["scale_factor"]))
         for block, frame in zip(numbers, frames, strict=True)
     ]
     raw.check_blocks(blocks, shape)
-    # As nibabel reads the code: head first turns every axis and feet first two, but neither proves left from right.
-    position = int(header["patient_orientation"])
-    grid = Grid.centred(shape, voxel_mm * ((1, 1, 1) if position > 7 else (-1 if position % 2 else 1, -1, -1)))
+    grid = _grid(shape, voxel_mm, frames[0], int(header["patient_orientation"]))
     start, duration = (
         np.array([frame[f"frame_{key}"] for frame in frames]) / 1000 for key in ("start_time", "duration")
     )
     units, metadata = _text(header["data_units"]), _metadata(header, frames[0])
     weight = float(header["patient_weight"])
-
-    def read_frames() -> Iterator[NDArray[Any]]:
-        for index, frame in enumerate(raw.read_blocks(blocks, shape), 1):
-            if index == len(blocks) and calibration != 1:
-                _compare_with_dose(frame, grid, units, metadata)
-            yield frame
-
+    calibration = reading.calibration or _calibration(header, blocks[-1], grid, units, metadata)
+    blocks = [replace(block, slope=float(np.multiply(block.slope, calibration))) for block in blocks]
+    raw.check_blocks(blocks, shape)
     return Stored(
         grid=grid,
         n_frames=len(frames),
-        read=read_frames,
+        read=partial(raw.read_blocks, blocks, shape),
         costly=raw.is_gzip(path),
         timing=lambda: Timing(start, duration) if duration.any() else None,
         units=units,
@@ -122,25 +117,38 @@ def _dtype(frame: Any, order: str, path: Path) -> np.dtype[Any]:
     return np.dtype(name if name[0] == "<" else order + name)
 
 
-def _calibration(header: Any, path: Path) -> float:
+def _grid(shape: tuple[int, int, int], voxel_mm: NDArray[np.float64], frame: Any, position: int) -> Grid:
+    """Where nibabel puts the voxels: head first turns every axis and feet first two. Neither proves left from right."""
+    signs = (1, 1, 1) if position > 7 else (-1 if position % 2 else 1, -1, -1)
+    affine = Grid.centred(shape, voxel_mm * signs).affine
+    affine[:3, 3] += np.nan_to_num([frame[f"{axis}_offset"] for axis in "xyz"])  # nibabel takes these cm for mm
+    return Grid(shape, affine, oriented=False, placed=True)
+
+
+def _calibration(header: Any, last: raw.Block, grid: Grid, units: str, metadata: dict[str, Any]) -> float:
+    """The header's factor, or 1 where the values hold it already. Programs disagree on that, so the dose decides."""
     factor = float(header["ecat_calibration_factor"]) or 1.0
-    if factor != 1 and header["calibration_unitS"] != 1:
-        warnings.warn(
-            f"{path.name} has the calibration factor {factor:g} but is not marked as calibrated, and programs "
-            "disagree on what that means. The factor is applied; --calibration 1 leaves it out.",
-            stacklevel=2,
-        )
-    return factor
-
-
-def _compare_with_dose(frame: NDArray[Any], grid: Grid, units: str, metadata: dict[str, Any]) -> None:
-    total_mbq = float(np.nansum(frame)) * (becquerels_per_ml(units) or 0) * grid.voxel_mm3 / 1e9
-    if total_mbq > 3 * metadata.get("InjectedRadioactivity", np.inf):
-        warnings.warn(
-            f"With the header's calibration factor the image holds {total_mbq:.3g} MBq, more than was injected. "
-            "If the values were calibrated already, use --calibration 1.",
-            stacklevel=2,
-        )
+    marked = header["calibration_unitS"] == 1
+    dose_mbq, per_ml = metadata.get("InjectedRadioactivity"), becquerels_per_ml(units)
+    if factor == 1 or not np.isfinite(factor):
+        return factor
+    problem = "is not marked as calibrated"
+    if dose_mbq and per_ml:
+        (frame,) = raw.read_blocks([last], grid.shape)
+        share = float(np.nansum(frame, dtype=np.float64)) * per_ml * grid.voxel_mm3 / 1e9 / dose_mbq
+        least, most = _SHARE_OF_DOSE
+        plausible = [option for option in (factor, 1.0) if least < share * option <= most]
+        if marked and share * factor <= most:
+            return factor
+        if len(plausible) == 1:
+            return plausible[0]
+        problem = "with it holds more activity than was injected" if marked else problem
+    elif marked:
+        return factor
+    raise PetsegError(
+        f"{last.path.name} has the calibration factor {factor:g} but {problem}, so it is not clear whether the factor "
+        f"applies. Use --calibration {factor:.7g} to apply it, or --calibration 1 to leave it out."
+    )
 
 
 def _text(field: Any) -> str:

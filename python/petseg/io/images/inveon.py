@@ -13,10 +13,11 @@ from petseg._base.limits import check_size
 from petseg._base.units import BECQUERELS
 from petseg._core import PetsegError
 from petseg.io.images import raw
+from petseg.io.images.patient_position import gantry_grid
+from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, gated, tracer_facts
 from petseg.io.images.text_header import TextHeader, header_lines
 from petseg.io.paths import companion, find
-from petseg.model.grid import Grid
 from petseg.model.scan import Subject
 from petseg.model.timing import Timing
 
@@ -24,6 +25,7 @@ _TYPES = {1: "i1", 2: "<i2", 3: "<i4", 4: "<f4", 5: ">f4", 6: ">i2", 7: ">i4"}
 _BQ_PER_ML = {1: BECQUERELS["nCi"], 2: 1.0}
 _DOSE_BQ = {1: BECQUERELS["mCi"], 2: BECQUERELS["MBq"]}
 _WEIGHT_KG = {1: 1e-3, 2: 0.028349523, 3: 1.0, 4: 0.45359237}
+_POSITIONS = dict(enumerate(("FFP", "HFP", "FFS", "HFS", "FFDR", "HFDR", "FFDL", "HFDL"), 1))
 _MONTHS = "janfebmaraprmayjunjulaugsepoctnovdec"
 _IMAGE, _GATED = 5, 4
 
@@ -33,7 +35,7 @@ def recognises(head: bytes) -> bool:
     return len(set(keys)) > 1
 
 
-def read(path: Path) -> Stored:
+def read(path: Path, reading: Reading) -> Stored:
     header, *frames = _sections(path)
     if header.integer("file_type", default=_IMAGE) != _IMAGE:
         raise PetsegError(f"{path.name} describes a sinogram or other raw data, not an image. Reconstruct it first.")
@@ -59,9 +61,10 @@ def read(path: Path) -> Stored:
     order = np.argsort(start, kind="stable")
     blocks = [raw.Block(data, offsets[i], dtype, frames[i].number("scale_factor", default=1) * factor) for i in order]
     raw.check_blocks(blocks, shape)
+    position = _POSITIONS.get(int(header.optional("subject_orientation")))
     weight = header.optional("subject_weight") * _WEIGHT_KG.get(int(header.optional("subject_weight_units")), 0)
     return Stored(
-        grid=Grid.centred(shape, _voxel_mm(header)),
+        grid=gantry_grid(shape, _voxel_mm(header), position),
         n_frames=n_frames,
         read=partial(raw.read_blocks, blocks, shape),
         timing=lambda: Timing(np.take(start, order), np.take(duration, order)) if any(duration) else None,
@@ -71,7 +74,7 @@ def read(path: Path) -> Stored:
         calibration=calibration,
         origins={
             "format": "Inveon/microPET",
-            "grid": "voxel sizes alone",
+            "grid": f"subject_orientation {position}" if position else "voxel sizes alone",
             "values": f"stored x frame scale x calibration factor {calibration:g} / branching fraction"
             + (" x 37 Bq/nCi" if to_bq not in (None, 1) else ""),
         },

@@ -1,12 +1,10 @@
-"""NIfTI-1 and NIfTI-2, as one file or a pair.
+"""NIfTI-1 and NIfTI-2, as one file or a pair. nibabel reads and writes the header; the frames are streamed here."""
 
-The header is unpacked here because importing nibabel takes longer than reading a rodent scan; tests hold the two equal.
-"""
-
+import html
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -19,77 +17,66 @@ from petseg._base import runtime
 from petseg._base.limits import MAX_TEXT_BYTES, check_size
 from petseg._core import PetsegError
 from petseg.io.images import raw
+from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import companion
-from petseg.model.grid import Grid
-from petseg.model.segmentation import Labels
+from petseg.model.grid import Forms, Grid
 
-# Each field's (format, offset) in NIfTI-1 and in NIfTI-2.
-_FIELDS = {
-    "size": (("i4", 0), ("i4", 0)),
-    "magic": (("S4", 344), ("S4", 4)),
-    "dim": (("8i2", 40), ("8i8", 16)),
-    "intent": (("i2", 68), ("i4", 504)),
-    "datatype": (("i2", 70), ("i2", 12)),
-    "bitpix": (("i2", 72), ("i2", 14)),
-    "pixdim": (("8f4", 76), ("8f8", 104)),
-    "offset": (("f4", 108), ("i8", 168)),
-    "scaling": (("2f4", 112), ("2f8", 176)),
-    "units": (("u1", 123), ("i4", 500)),
-    "qform_code": (("i2", 252), ("i4", 344)),
-    "sform_code": (("i2", 254), ("i4", 348)),
-    "quaternion": (("3f4", 256), ("3f8", 352)),
-    "qoffset": (("3f4", 268), ("3f8", 376)),
-    "sform": (("(3,4)f4", 280), ("(3,4)f8", 400)),
-}
-_V1, _V2 = (
-    np.dtype({"names": list(_FIELDS), "formats": [f for f, _ in at], "offsets": [o for _, o in at], "itemsize": size})
-    for at, size in zip(zip(*_FIELDS.values(), strict=True), (348, 540), strict=True)
-)
-_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
-_MILLIMETRES = {1: 1e3, 3: 1e-3}
-_MM_AND_SECONDS, _SCANNER_SPACE, _LABEL_INTENT = 10, 1, 1002
+MILLIMETRES = {"meter": 1e3, "mm": 1.0, "micron": 1e-3}
+
+_SIDES_UNKNOWN = b"petseg: left and right are unknown"  # NIfTI has no field for that, so the description says it
+_EXTENSION_FLAG_BYTES = 4
 
 
-def _header(head: bytes) -> NDArray[Any] | None:
-    for layout, magic in ((_V1, (b"n+1", b"ni1")), (_V2, (b"n+2", b"ni2"))):
-        for order in "<>" if len(head) >= layout.itemsize else "":
-            header = np.frombuffer(head, layout.newbyteorder(order), 1).reshape(())  # type: ignore[arg-type]
-            if header["size"] == layout.itemsize and header["magic"].item() in magic:
-                return header
-    return None
+def _version(head: bytes) -> int | None:
+    if head[344:348] in (b"n+1\0", b"ni1\0"):
+        return 1
+    return 2 if head[4:8] in (b"n+2\0", b"ni2\0") and len(head) >= 540 else None
 
 
 def recognises(head: bytes) -> bool:
-    return _header(head) is not None
+    return _version(head) is not None
 
 
-def read(path: Path) -> Stored:
-    header = _header(raw.head(path))
-    assert header is not None
+def _header(path: Path) -> Any:
+    from nibabel import Nifti1Header, Nifti2Header
+
+    head = raw.head(path)
+    kind = Nifti1Header if _version(head) == 1 else Nifti2Header
+    # nibabel's own checks would log and repair; ours refuse what cannot be read.
+    return kind(head[: kind.sizeof_hdr], check=False)
+
+
+def read(path: Path, reading: Reading) -> Stored:
+    from nibabel.spatialimages import HeaderDataError
+
+    header = _header(path)
     shape, n_frames = dimensions(header["dim"], path)
-    if int(header["datatype"]) not in _TYPES:
-        raise PetsegError(
-            f"{path.name} holds NIfTI data type {header['datatype']}, not real numbers. Save it as float."
-        )
-    dtype = np.dtype(header.dtype["size"].byteorder + _TYPES[int(header["datatype"])])
-    paired = header["magic"].item()[1:2] == b"i"
+    header["scl_inter"] = np.nan_to_num(header["scl_inter"], posinf=np.inf, neginf=-np.inf)
+    try:
+        dtype = header.get_data_dtype()
+        slope, intercept = header.get_slope_inter()
+        with np.errstate(all="ignore"):
+            grid, source = _grid(header, shape, reading.form, path)
+    except PetsegError:
+        raise
+    except (HeaderDataError, KeyError, ValueError) as error:
+        raise PetsegError(f"{path.name} has a damaged NIfTI header ({error!r}). Export it again.") from error
+    if dtype.kind not in "iuf":
+        raise PetsegError(f"{path.name} holds {dtype}, not real numbers. Save it as float.")
+    slope, intercept = slope or 1.0, intercept or 0.0
+    paired = header["magic"].item().startswith(b"ni")
     data = companion(path, ".img", ".img.gz") if paired else path
-    offset = int(max(np.nan_to_num(header["offset"], nan=0), 0 if paired else header.itemsize + 4))
-    slope, intercept = map(float, header["scaling"])
-    if not slope or not np.isfinite(slope):
-        slope, intercept = 1.0, 0.0
-    intercept = 0.0 if np.isnan(intercept) else intercept
-    frame_bytes = prod(shape) * dtype.itemsize
-    blocks = [raw.Block(data, offset + index * frame_bytes, dtype, slope, intercept) for index in range(n_frames)]
+    earliest = 0 if paired else header.sizeof_hdr + _EXTENSION_FLAG_BYTES
+    offset = max(int(np.nan_to_num(header["vox_offset"])), earliest)
+    blocks = raw.Block(data, offset, dtype, slope, intercept).repeated(n_frames, prod(shape))
     raw.check_blocks(blocks, shape)
-    grid, form = _grid(header, shape, path)
     return Stored(
         grid=grid,
         n_frames=n_frames,
         read=partial(raw.read_blocks, blocks, shape),
         costly=raw.is_gzip(data),
-        origins={"format": "NIfTI", "grid": form, "values": f"{dtype.name} x {slope:g} + {intercept:g}"},
+        origins={"format": "NIfTI", "grid": source, "values": f"{dtype.name} x {slope:g} + {intercept:g}"},
     )
 
 
@@ -104,107 +91,120 @@ def dimensions(dim: NDArray[Any], path: Path) -> tuple[tuple[int, int, int], int
     return (x, y, z), n_frames
 
 
-def _grid(header: NDArray[Any], shape: tuple[int, int, int], path: Path) -> tuple[Grid, str]:
-    scale = _MILLIMETRES.get(int(header["units"]) & 7, 1.0)
-    with np.errstate(all="ignore"):
-        sizes = np.abs(header["pixdim"][1:4].astype(np.float64))
-        sizes[(sizes == 0) & (np.array(shape) == 1)] = 1
-        forms = {"sform": header["sform"].astype(np.float64), "qform": _qform(header, sizes)}
-        stated = [name for name in forms if header[f"{name}_code"] > 0]
-        if not stated:
-            return Grid.centred(shape, sizes * scale * (-1, 1, 1)), "voxel sizes alone: no sform or qform"
-        if len(stated) == 2 and np.linalg.det(forms["sform"][:, :3]) * np.linalg.det(forms["qform"][:, :3]) < 0:
-            warnings.warn(
-                f"The sform and qform of {path.name} disagree about left and right; the sform is used.", stacklevel=2
-            )
-        return Grid(shape, np.vstack([forms[stated[0]] * scale, (0, 0, 0, 1)])), stated[0]
+def _grid(header: Any, shape: tuple[int, int, int], chosen: str | None, path: Path) -> tuple[Grid, str]:
+    """The grid, and what in the header gave it."""
+    from nibabel.nifti1 import unit_codes, xform_codes
+
+    unit = unit_codes.label.get(int(header["xyzt_units"]) & 7)
+    unit = unit if unit in MILLIMETRES else "mm"
+    sizes = np.abs(header["pixdim"][1:4])
+    sizes[(sizes == 0) & (np.array(shape) == 1)] = 1
+    header["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, *sizes
+    # nibabel disregards a form whose code it does not know.
+    codes = {form: int(header[f"{form}_code"]) for form in ("sform", "qform")}
+    codes = {form: code for form, code in codes.items() if code and code in xform_codes}
+    if not codes:
+        grid = Grid.unknown(shape, sizes * MILLIMETRES[unit])
+        return replace(grid, forms=Forms(unit=unit)), "voxel sizes alone: no sform or qform"
+    form = chosen if chosen in codes else next(iter(codes))
+    to_mm = np.diag([*[MILLIMETRES[unit]] * 3, 1])
+    affine = to_mm @ (header.get_sform() if form == "sform" else header.get_qform())
+    forms = Forms(codes[form], codes[form] if chosen else codes.get("qform", 0), unit=unit)
+    grid = Grid(shape, affine, oriented=header["descrip"].item() != _SIDES_UNKNOWN, forms=forms)
+    if len(codes) == 1 or chosen:
+        return grid, form
+    return _with_qform(grid, header, to_mm, path), form
 
 
-def _qform(header: NDArray[Any], sizes: NDArray[np.float64]) -> NDArray[np.float64]:
-    vector = header["quaternion"].astype(np.float64)
-    rest = 1 - vector @ vector
-    a, vector = (np.sqrt(rest), vector) if rest > 3e-7 else (0.0, vector / np.linalg.norm(vector))
-    cross = np.cross(np.eye(3), vector)
-    rotation = np.eye(3) + 2 * a * cross + 2 * cross @ cross
-    return np.column_stack([rotation * sizes * (1, 1, -1 if header["pixdim"][0] < 0 else 1), header["qoffset"]])
+def _with_qform(grid: Grid, header: Any, to_mm: NDArray[np.float64], path: Path) -> Grid:
+    """The sform's grid, which also keeps the qform if that puts the voxels elsewhere."""
+    try:
+        qform = Grid(grid.shape, to_mm @ header.get_qform()).affine
+    except (PetsegError, ValueError):  # no program can use it
+        return grid
+    farthest_mm = (np.abs(qform - grid.affine) @ (*grid.shape, 1)).max()
+    if farthest_mm < 0.1 * grid.voxel_mm.min():
+        return grid
+    mirrored = np.linalg.det(qform) * np.linalg.det(grid.affine) < 0
+    if mirrored and grid.oriented:
+        warnings.warn(
+            f"The sform and the qform of {path.name} disagree about left and right, so the sides count as unknown. "
+            "--form sform or --form qform says which is right.",
+            stacklevel=2,
+        )
+    return replace(grid, oriented=grid.oriented and not mirrored, forms=grid.forms._replace(qform=qform))
 
 
 def embedded_names(path: Path) -> dict[int, str]:
     """The names in a header extension's label table, where TotalSegmentator puts them."""
-    import html
-
-    header = _header(raw.head(path))
-    if header is None or not header.itemsize + 4 < header["offset"] < MAX_TEXT_BYTES:
+    if not recognises(raw.head(path)):
         return {}
-    text = raw.head(path, int(header["offset"]))[header.itemsize :].decode(errors="replace")
+    header = _header(path)
+    if not header.sizeof_hdr + _EXTENSION_FLAG_BYTES < header["vox_offset"] < MAX_TEXT_BYTES:
+        return {}
+    text = raw.head(path, int(header["vox_offset"]))[header.sizeof_hdr :].decode(errors="replace")
     labels = re.findall(r'<Label [^<>]{0,200}?Key="(\d{1,9})"[^<>]{0,200}>(?:<!\[CDATA\[([^<]*)\]\]>|([^<]*))<', text)
     return {int(key): name for key, data, plain in labels if int(key) and (name := data or html.unescape(plain))}
-
-
-@dataclass(frozen=True)
-class _Output:
-    """A NIfTI-1 file to write. Nothing in it depends on the time, the path or the number of threads."""
-
-    grid: Grid
-    n_frames: int | None
-    dtype: np.dtype[Any]
-    intent: int = 0
-
-    def header(self) -> bytes:
-        header = np.zeros((), _V1.newbyteorder("<"))
-        header["size"], header["magic"], header["offset"] = 348, b"n+1", 352
-        header["dim"] = (4 if self.n_frames else 3, *self.grid.shape, self.n_frames or 1, 1, 1, 1)
-        header["datatype"] = next(code for code, name in _TYPES.items() if name == self.dtype.str[1:])
-        header["bitpix"], header["intent"] = 8 * self.dtype.itemsize, self.intent
-        header["scaling"], header["units"] = (1, 0), _MM_AND_SECONDS
-        header["sform"], header["sform_code"] = self.grid.affine[:3], _SCANNER_SPACE
-        rotation = self.grid.affine[:3, :3] / self.grid.voxel_mm
-        handedness = np.sign(np.linalg.det(rotation))
-        header["pixdim"] = (handedness, *self.grid.voxel_mm, 1, 1, 1, 1)
-        if np.allclose(rotation.T @ rotation, np.eye(3), atol=1e-4):  # a qform cannot hold a shear
-            header["quaternion"] = _quaternion(rotation * (1, 1, handedness))
-            header["qoffset"], header["qform_code"] = self.grid.affine[:3, 3], _SCANNER_SPACE
-        return header.tobytes() + bytes(4)
-
-    def write(self, path: Path, frames: Iterable[NDArray[Any]]) -> None:
-        from isal import igzip_threaded
-
-        # Blocks are cut by size, so the bytes are the same on any number of threads.
-        threads, compressed = min(runtime.thread_count(), 8), path.suffix.lower() == ".gz"
-        with igzip_threaded.open(path, "wb", 1, threads=threads) if compressed else path.open("wb") as file:
-            file.writelines(self._chunks(frames, path.name))
-
-    def _chunks(self, frames: Iterable[NDArray[Any]], name: str) -> Iterator[memoryview]:
-        yield memoryview(self.header())
-        count = 0
-        for frame in frames:
-            if frame.shape != self.grid.shape:
-                raise PetsegError(f"A frame of shape {frame.shape} does not fit a grid of {self.grid.shape}.")
-            step = max(1, 2**20 // (frame.shape[0] * frame.shape[1]))
-            for z in range(0, frame.shape[2], step):
-                yield np.ascontiguousarray(frame.T[z : z + step], self.dtype).data.cast("B")
-            count += 1
-        if count != (self.n_frames or 1):
-            raise PetsegError(f"{name} was to have {self.n_frames or 1} frames but was given {count}.")
-
-
-def _quaternion(rotation: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(b, c, d) of the unit quaternion, with a >= 0, from the row of q q^T that has the largest pivot."""
-    trace, skew = np.trace(rotation), (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)]
-    outer = np.block([[1 + trace, skew], [skew[:, None], rotation + rotation.T + (1 - trace) * np.eye(3)]])
-    row = outer[outer.diagonal().argmax()]
-    return row[1:] / np.linalg.norm(row) * (-1 if row[0] < 0 else 1)
 
 
 def write_frames(
     path: str | Path, frames: Iterable[NDArray[Any]], grid: Grid, n_frames: int | None, dtype: DTypeLike = np.float32
 ) -> None:
     """Write a 4D image frame by frame, gzipped if the name ends in .gz. With `n_frames` None, one frame as 3D."""
-    _Output(grid, n_frames, np.dtype(dtype).newbyteorder("<")).write(Path(path), frames)
+    _write(Path(path), _new_header(grid, n_frames, dtype), frames)
 
 
-def write_labels(path: str | Path, labels: Labels, grid: Grid) -> None:
+def write_labels(path: str | Path, labels: NDArray[np.uint32], grid: Grid) -> None:
     """Write a 3D label image in the smallest type that holds it."""
-    _Output(grid, None, np.min_scalar_type(int(labels.max())).newbyteorder("<"), _LABEL_INTENT).write(
-        Path(path), [labels]
-    )
+    header = _new_header(grid, None, np.min_scalar_type(int(labels.max())))
+    header.set_intent("label")
+    _write(Path(path), header, [labels])
+
+
+def _new_header(grid: Grid, n_frames: int | None, dtype: DTypeLike) -> Any:
+    """A NIfTI-1 header that claims the position which the grid's source claimed, and no more."""
+    from nibabel import Nifti1Header
+
+    header, forms = Nifti1Header(endianness="<"), grid.forms
+    header.set_data_shape((*grid.shape, n_frames) if n_frames else grid.shape)
+    header.set_data_dtype(dtype)
+    header.set_slope_inter(1, 0)
+    header.set_data_offset(header.single_vox_offset)
+    header.set_xyzt_units(forms.unit, "sec")
+    from_mm = np.diag([*[1 / MILLIMETRES[forms.unit]] * 3, 1])
+    header["pixdim"][1:4] = grid.voxel_mm * from_mm[0, 0]
+    if not (grid.oriented or grid.placed) and grid.matches(Grid.unknown(grid.shape, grid.voxel_mm)):
+        return header
+    header.set_sform(from_mm @ grid.affine, forms.sform_code)
+    qform = grid.affine if forms.qform is None else forms.qform
+    directions = qform[:3, :3] / np.linalg.norm(qform[:3, :3], axis=0)
+    if np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):  # a qform cannot hold a shear
+        header.set_qform(from_mm @ qform, forms.qform_code)
+    if not grid.oriented:
+        header["descrip"] = _SIDES_UNKNOWN
+    return header
+
+
+def _write(path: Path, header: Any, frames: Iterable[NDArray[Any]]) -> None:
+    """Nothing in the file depends on the time, the path or the number of threads: gzip blocks are cut by size."""
+    from isal import igzip_threaded
+
+    threads, compressed = min(runtime.thread_count(), 8), path.suffix.lower() == ".gz"
+    with igzip_threaded.open(path, "wb", 1, threads=threads) if compressed else path.open("wb") as file:
+        for piece in _pieces(header, frames, path.name):
+            file.write(piece)
+
+
+def _pieces(header: Any, frames: Iterable[NDArray[Any]], name: str) -> Iterator[memoryview]:
+    yield memoryview(header.binaryblock + bytes(_EXTENSION_FLAG_BYTES))
+    shape, n_frames = header.get_data_shape()[:3], prod(header.get_data_shape()[3:])
+    count = 0
+    for frame in frames:
+        if frame.shape != shape:
+            raise PetsegError(f"A frame of shape {frame.shape} does not fit a grid of {shape}.")
+        step = max(1, 2**20 // (shape[0] * shape[1]))
+        for z in range(0, shape[2], step):
+            yield np.ascontiguousarray(frame.T[z : z + step], header.get_data_dtype()).data.cast("B")
+        count += 1
+    if count != n_frames:
+        raise PetsegError(f"{name} was to have {n_frames} frames but was given {count}.")

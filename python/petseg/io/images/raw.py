@@ -1,18 +1,15 @@
 """Voxels stored one after another in a file, plain or gzipped: the body of most formats."""
 
-import os
-import weakref
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from petseg._core import PetsegError
 
@@ -21,35 +18,26 @@ HEADERLESS = (".img", ".i33", ".i", ".v", ".raw", ".dat")
 
 _GZIP = b"\x1f\x8b\x08"
 _CHUNK_BYTES = 2**19  # converted while it is still in the processor's cache
-_PROBE_BYTES = 2**27
 BEST_DEFLATE_RATIO = 1032
 
 
 @dataclass(frozen=True)
 class Block:
-    """One frame: value = stored x slope + intercept. The slope may be one number for each plane."""
+    """One frame: value = stored x slope + intercept. The slope may be one number for each plane.
+
+    Where a gzip stream follows a plain header, `gzip_at` is its place in the file and `offset` counts within it.
+    """
 
     path: Path
     offset: int
     dtype: np.dtype[Any]
     slope: float | Sequence[float] = 1.0
     intercept: float = 0.0
+    gzip_at: int | None = None
 
-
-class Recycler:
-    """Arrays for one pass. Fresh pages cost more than reading, so memory that nothing refers to is used again."""
-
-    def __init__(self) -> None:
-        self._lent: deque[tuple[weakref.ref[Any], NDArray[np.uint8]]] = deque()
-
-    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-        size = prod(shape) * np.dtype(dtype).itemsize
-        borrower, memory = self._lent.popleft() if len(self._lent) > 1 else (None, None)
-        if borrower is None or memory is None or borrower() is not None or memory.size != size:
-            memory = np.empty(size, np.uint8)
-        array = np.frombuffer(memory.data, dtype)  # every view of it keeps this object alive
-        self._lent.append((weakref.ref(array), memory))
-        return array.reshape(shape)
+    def repeated(self, n_frames: int, n_voxels: int) -> list["Block"]:
+        """This frame and those that follow it without a gap."""
+        return [replace(self, offset=self.offset + index * n_voxels * self.dtype.itemsize) for index in range(n_frames)]
 
 
 def is_gzip(path: Path) -> bool:
@@ -65,17 +53,19 @@ def gzip_errors() -> tuple[type[Exception], ...]:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
+def opened(path: Path, gzip_at: int | None = None) -> Iterator[BinaryIO]:
     """The file's bytes, inflated if it is gzipped."""
-    if not is_gzip(path):
+    if gzip_at is None and not is_gzip(path):
         with path.open("rb", buffering=0) as file:
             yield file
         return
     from isal import igzip
 
     try:
-        with igzip.open(path, "rb") as file:
-            yield file
+        with path.open("rb") as packed:
+            packed.seek(gzip_at or 0)
+            with igzip.open(packed, "rb") as file:
+                yield file
     except gzip_errors() as error:
         raise _damaged(path, f"its compressed data are broken ({error})") from None
 
@@ -93,61 +83,32 @@ def check_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> None:
         if any(block.offset < 0 or not np.isfinite(np.append(block.slope, block.intercept)).all() for block in own):
             raise _damaged(path, "its header has an impossible data offset or scale factor")
         promised = max(block.offset + prod(shape) * block.dtype.itemsize for block in own)
-        held = _inflated_size(path, promised, shape[0] * shape[1]) if is_gzip(path) else path.stat().st_size
-        if held is None or held < promised:
-            raise _damaged(path, f"the header promises {promised} bytes but the file holds {held or 'fewer'}")
-
-
-def _inflated_size(path: Path, promised: int, plane: int) -> int | None:
-    """What a gzip file holds, as far as a moment's work can tell; None if it is cut short."""
-    from isal import igzip_lib
-
-    if promised > BEST_DEFLATE_RATIO * path.stat().st_size:
-        return None
-    with path.open("rb") as file:
-        has_block_index = file.read(4)[3] & 4
-        file.seek(-4, os.SEEK_END)
-        stated = int.from_bytes(file.read(4), "little")
-        if (stated - promised) % 2**32 < 1024:
-            return promised
-        # The trailer counts only the last member, so a file of several members may yet be whole.
-        file.seek(0)
-        inflater, size = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), 0
-        while not inflater.eof and size < _PROBE_BYTES:
-            data = file.read(_CHUNK_BYTES) if inflater.needs_input else b""
-            try:
-                inflated = len(inflater.decompress(data, 8 * _CHUNK_BYTES))
-            except gzip_errors():
-                return None
-            if not (data or inflated or inflater.eof) and not file.peek(1):
-                return None
-            size += inflated
-        if inflater.eof:
-            return promised if (inflater.unused_data + file.read(3)).startswith(_GZIP) else size
-        return promised if size >= promised or has_block_index or stated % plane == 0 else None
+        size = path.stat().st_size
+        # A gzip file shows that it is cut short only when it is inflated.
+        if promised > size * (BEST_DEFLATE_RATIO if own[0].gzip_at is not None or is_gzip(path) else 1):
+            raise _damaged(path, f"the header promises {promised} bytes, more than a file of {size} can hold")
 
 
 def read_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> Iterator[NDArray[Any]]:
     """One pass over the frames. A file stays open between its frames, so a gzip stream is inflated once."""
-    memory = Recycler()
     for path, group in groupby(blocks, lambda block: block.path):
         *others, last = group
-        with opened(path) as file:
+        with opened(path, last.gzip_at) as file:
             for block in others:
-                yield _read(file, block, shape, memory)
-            frame = _read(file, last, shape, memory)
+                yield _read(file, block, shape)
+            frame = _read(file, last, shape)
             file.read(1)  # reaching the end of a gzip stream verifies its checksum
         yield frame
         del frame
 
 
-def _read(file: BinaryIO, block: Block, shape: Sequence[int], memory: Recycler) -> NDArray[Any]:
+def _read(file: BinaryIO, block: Block, shape: Sequence[int]) -> NDArray[Any]:
     file.seek(block.offset)
     slopes = np.broadcast_to(np.asarray(block.slope, np.float64), shape[2])
     unscaled = (slopes == 1).all() and not block.intercept
     if unscaled and block.dtype.isnative and block.dtype.itemsize <= 4:
-        return fill(file, memory.empty(shape[::-1], block.dtype), block.path).T
-    frame = memory.empty(shape[::-1], np.float32)
+        return fill(file, np.empty(shape[::-1], block.dtype), block.path).T
+    frame = np.empty(shape[::-1], np.float32)
     step = max(1, _CHUNK_BYTES // frame[0].nbytes)
     chunk = np.empty((step, *frame.shape[1:]), block.dtype)
     for z in range(0, len(frame), step):

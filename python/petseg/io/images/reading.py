@@ -11,7 +11,7 @@ Form = Literal["sform", "qform"]
 Pairing = Literal["voxel", "position"]
 EmptySlices = Literal["missing", "zero"]
 
-_DECAY_REFERENCE = r"injection|first-frame|none|([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?"
+_DECAY_REFERENCE = r"injection|first-frame|each-frame|none|([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Reading:
         slice_mm: The distance between slices, for an Interfile header that gives none.
         form: Which position to use, where the sform and the qform of a NIfTI file differ.
         decay_reference: The time that the values are corrected to for decay: injection, first-frame, a time of day
-            like 10:42:00, or none for values that are not corrected.
+            like 10:42:00, each-frame for each frame's own start, or none for values that are not corrected.
         pair_labels: How to lay labels on the scan where their headers leave that open: voxel by voxel, or by position.
         empty_slices: Whether slices that hold only zeros in some frames are missing values or true zeros.
             Default: missing where they cut through the body, as in a multi-pass scan.
@@ -40,6 +40,8 @@ class Reading:
     empty_slices: EmptySlices | None = None
 
     def __post_init__(self) -> None:
+        if self.series is not None:
+            object.__setattr__(self, "series", str(self.series))
         for name in ("calibration", "slice_mm"):
             if (value := getattr(self, name)) is not None and (isinstance(value, str) or not 0 < value < inf):
                 raise _invalid(name, value, "a positive number")
@@ -47,7 +49,9 @@ class Reading:
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise _invalid(name, value, " or ".join(get_args(choices)))
         if self.decay_reference is not None and not re.fullmatch(_DECAY_REFERENCE, str(self.decay_reference)):
-            raise _invalid("decay_reference", self.decay_reference, "injection, first-frame, none or hh:mm:ss")
+            raise _invalid(
+                "decay_reference", self.decay_reference, "injection, first-frame, each-frame, none or hh:mm:ss"
+            )
 
     def given(self) -> dict[str, Any]:
         """The options that are set, as keywords for `load_scan`."""

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from petseg._base.units import number, tidy_units
+from petseg._base import notes
+from petseg._base.units import tidy_units
 from petseg._core import PetsegError
 from petseg.io.images import streaming
+from petseg.io.images.decay_reference import with_decay_reference
 from petseg.io.images.formats import open_image
+from petseg.io.images.nifti import MILLIMETRES
 from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
+from petseg.io.images.unmeasured import as_missing
 from petseg.io.paths import beside, existing, find, stem
-from petseg.io.text.sidecar import ACQUISITION_KEYS, participant_weight, read_sidecars, sidecar_timing
+from petseg.io.text.sidecar import ACQUISITION_KEYS, read_sidecars, sidecar_timing
+from petseg.io.text.subjects import with_subject
 from petseg.io.text.timing_files import Frames, blaming, load_timing, read_timing
+from petseg.model.grid import Grid
 from petseg.model.scan import Scan
 from petseg.model.timing import Timing
 
@@ -43,19 +49,17 @@ def load_scan(
     """
     reading = Reading(**options)
     timing = None if frames is None else load_timing(frames)
-    if isinstance(source, str | os.PathLike):
-        path = existing(source)
-        scan = _from_file(
-            path, _recalibrated(open_image(path, reading.series), reading.calibration), timing is None, keep
-        )
-    elif hasattr(source, "dataobj"):
-        scan = _from_nibabel(source, timing is None, keep)
-    else:
-        scan = source if isinstance(source, Scan) else Scan.from_array(source)
+    with notes.recorded() as heard:
+        scan = _open(source, reading, find_timing=timing is None, keep=keep)
+    scan = replace(scan, warnings=notes.joined(scan.warnings, heard))
     if timing is not None:
         if len(timing) != scan.n_frames:
             raise PetsegError(f"--frames gives {len(timing)} frames but {scan.name} has {scan.n_frames}. Correct it.")
         scan = replace(scan, timing=timing, origins=scan.origins | {"timing": "--frames"})
+    if reading.decay_reference:
+        scan = with_decay_reference(scan, reading.decay_reference)
+    if reading.pair_labels:
+        scan = replace(scan, grid=replace(scan.grid, pairing=reading.pair_labels))
     if name is not None:
         if not re.fullmatch(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,150}', name):
             raise PetsegError(f"{name!r} cannot begin a file name. Give a name like sub-01, without a folder.")
@@ -63,11 +67,25 @@ def load_scan(
     return scan
 
 
+def _open(source: ScanSource, reading: Reading, *, find_timing: bool, keep: bool) -> Scan:
+    if isinstance(source, str | os.PathLike):
+        path = existing(source)
+        stored = _recalibrated(open_image(path, reading), reading.calibration)
+        scan = _from_file(path, stored, find_timing, keep)
+    elif hasattr(source, "dataobj"):
+        scan = _from_nibabel(source, reading, find_timing, keep)
+    else:
+        return source if isinstance(source, Scan) else Scan.from_array(source)
+    if scan.n_frames == 1 or reading.empty_slices == "zero":
+        return scan
+    return replace(scan, read=as_missing(scan.read, scan.grid, always=reading.empty_slices == "missing"))
+
+
 def _recalibrated(stored: Stored, factor: float | None) -> Stored:
     if factor is None:
         return stored
-    if stored.calibration is None or not 0 < factor < np.inf:
-        raise PetsegError(f"--calibration {factor:g} must be positive, and applies only to ECAT and Inveon files.")
+    if stored.calibration is None:
+        raise PetsegError("--calibration applies only to ECAT and Inveon files. Leave it out.")
     ratio = np.float32(factor / stored.calibration)
     return replace(
         stored,
@@ -87,15 +105,10 @@ def _from_file(path: Path, stored: Stored, find_timing: bool, keep: bool) -> Sca
     fields, files = ({}, {}) if is_dicom or converted else read_sidecars(path)
     timing, timing_origin = _find_timing(path, stored, fields, files) if find_timing else (None, "")
     stated = {key: fields[key] for key in ACQUISITION_KEYS if key in fields}
-    if "InjectedRadioactivity" not in stated and number(fields.get("RadionuclideTotalDose")):
-        stated |= {"InjectedRadioactivity": fields["RadionuclideTotalDose"], "InjectedRadioactivityUnits": "Bq"}
     units = tidy_units(str(fields.get("Units", "")))
-    weight = own_weight = number(fields.get("BodyWeight", fields.get("PatientWeight")))
-    if not weight and (weight := participant_weight(path)):
-        stored = replace(stored, origins=stored.origins | {"weight": "participants.tsv"})
     origins = dict.fromkeys([*stored.metadata, "units", "weight"], "header") | stored.origins
-    origins |= dict.fromkeys([*stated, *["units"] * bool(units), *["weight"] * bool(own_weight)], "BIDS sidecar")
-    return Scan(
+    origins |= dict.fromkeys([*stated, *["units"] * bool(units)], "BIDS sidecar")
+    scan = Scan(
         grid=stored.grid,
         n_frames=stored.n_frames,
         read=streaming.passes(stored, keep=keep),
@@ -103,11 +116,13 @@ def _from_file(path: Path, stored: Stored, find_timing: bool, keep: bool) -> Sca
         units=units or tidy_units(stored.units),
         name=name,
         metadata=stored.metadata | stated,
-        subject=replace(stored.subject, weight_kg=weight or stored.subject.weight_kg),
+        subject=stored.subject,
         slice_times=stored.slice_times if timing_origin == stored.origins.get("timing") else None,
+        doubts={key: doubt for key, doubt in stored.doubts.items() if key not in stated},
         reading_bytes=streaming.memory(stored, keep=keep),
         origins=origins | {"timing": timing_origin},
     )
+    return with_subject(scan, path, fields)
 
 
 def _find_timing(
@@ -141,20 +156,20 @@ def _timing_file(path: Path, n_frames: int) -> Path | None:
     return own or (find(path.parent, "FrameInfo.sif") if n_frames > 1 else None)
 
 
-def _from_nibabel(image: Any, find_timing: bool, keep: bool) -> Scan:
+def _from_nibabel(image: Any, reading: Reading, find_timing: bool, keep: bool) -> Scan:
     """An image whose voxels are still on disk is streamed from there, and its sidecar is found."""
     import nibabel
 
     affine = image.affine
     if affine is not None and hasattr(image.header, "get_xyzt_units"):
-        scale = {"meter": 1e3, "micron": 1e-3}.get(image.header.get_xyzt_units()[0], 1.0)
+        scale = MILLIMETRES.get(image.header.get_xyzt_units()[0], 1.0)
         affine = np.diag([scale, scale, scale, 1]) @ affine
     file = getattr(image.dataobj, "file_like", None)
     if isinstance(image, nibabel.AnalyzeImage) and isinstance(file, str | os.PathLike):
         path = existing(file)
-        stored = open_image(path)
+        stored = open_image(path, reading)
         if image.shape[:3] == stored.grid.shape:
-            grid = stored.grid if affine is None else replace(stored.grid, affine=affine)
-            grid = stored.grid if grid.matches(stored.grid) else replace(grid, oriented=True)
+            given = stored.grid if affine is None or reading.form else Grid(stored.grid.shape, affine)
+            grid = stored.grid if given.matches(stored.grid) else given
             return _from_file(path, replace(stored, grid=grid), find_timing, keep)
     return Scan.from_array(np.asanyarray(image.dataobj), affine)

@@ -1,10 +1,13 @@
 """The contract of a reader: what it finds in a file's headers, before any voxel is read."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from math import nan
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base.units import nuclide
@@ -12,6 +15,8 @@ from petseg._core import PetsegError
 from petseg.model.grid import Grid
 from petseg.model.scan import Subject
 from petseg.model.timing import Timing
+
+DAY = 86_400.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +32,7 @@ class Stored:
         timing: Works out the header's timing. It is not called, and so cannot fail, when the user gives the times.
         units: As the header spells them.
         metadata: Facts about the acquisition under their BIDS keys.
-        subject, slice_times: As in Scan.
+        subject, slice_times, doubts: As in Scan.
         calibration: The scanner's calibration factor, which is already in the values; None where there is none.
         only_file: The one image in a folder, whose name and sidecars then count.
         origins: Where "format", "grid", "values" and the others came from, without file names.
@@ -42,6 +47,7 @@ class Stored:
     metadata: dict[str, Any] = field(default_factory=dict)
     subject: Subject = field(default_factory=Subject)
     slice_times: NDArray[Any] | None = None
+    doubts: dict[str, str] = field(default_factory=dict)
     calibration: float | None = None
     only_file: Path | None = None
     origins: dict[str, str] = field(default_factory=dict)
@@ -62,3 +68,27 @@ def gated(what: str) -> PetsegError:
         f"{what} is gated: its frames are phases of the heartbeat or of breathing, not times. "
         "Reconstruct it as a static or dynamic scan, or export one gate."
     )
+
+
+def multi_pass(start: NDArray[np.float64], duration: NDArray[np.float64]) -> PetsegError | None:
+    """The refusal for times of shape (frames, slices) that differ too much within a frame to stand for it."""
+    spread = np.ptp(start, axis=1)
+    if not (spread > 1 + duration.min(axis=1) / 10).any():
+        return None
+    return PetsegError(
+        f"The slices of one frame have different times, up to {spread.max():.0f} s apart, as in a multi-pass "
+        "whole-body scan; petseg keeps one time for each frame, not per-slice times."
+    )
+
+
+def time_of_day(text: object) -> float:
+    """Seconds since midnight, of "hh:mm:ss" or DICOM's "hhmmss.ffffff"; NaN for anything else."""
+    clock = re.match(r"(\d\d|\d(?=:)):?(\d\d)?:?(\d\d(?:\.\d+)?)?", str(text))
+    if not clock:
+        return nan
+    return sum(float(part or 0) * unit for part, unit in zip(clock.groups(), (3600, 60, 1), strict=True))
+
+
+def within_half_a_day(seconds: Any) -> Any:
+    """The difference of two times of day, the shorter way round the clock."""
+    return (seconds + DAY / 2) % DAY - DAY / 2

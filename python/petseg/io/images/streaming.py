@@ -83,13 +83,12 @@ class _Spill:
         self._file.flush()
 
     def __iter__(self) -> Iterator[Volume]:
-        memory = raw.Recycler()
-        return (_as_volume(self._read(index, memory).T) for index in range(self._stored.n_frames))
+        return (_as_volume(self._read(index).T) for index in range(self._stored.n_frames))
 
-    def _read(self, index: int, memory: raw.Recycler) -> Volume:
+    def _read(self, index: int) -> Volume:
         with self._lock:
             self._file.seek(4 * self._stored.grid.n_voxels * index)
-            return raw.fill(self._file, memory.empty(self._stored.grid.shape[::-1], np.float32), "The temporary copy")
+            return raw.fill(self._file, np.empty(self._stored.grid.shape[::-1], np.float32), "The temporary copy")
 
 
 def _is_in_memory(folder: Path) -> bool:

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from petseg._core import PetsegError
-from petseg.io.images import dicom, nifti, raw
+from petseg.io.images import dicom, nifti, nrrd, raw
+from petseg.io.images.dicom.files import parsing, read_header
 from petseg.io.images.formats import open_image
 from petseg.io.images.frame_folder import images_in
 from petseg.io.images.scans import load_scan
 from petseg.io.labels.label_tables import read_label_table
 from petseg.io.labels.masks import combine, to_labels
-from petseg.io.paths import beside, existing, find, inherited, natural_order, stem
+from petseg.io.paths import beside, existing, find, inherited, stem
 from petseg.model.grid import Grid
-from petseg.model.resample import onto, report_lost, resample_labels
+from petseg.model.resample import laid_on, onto, report_lost, resample_labels
 from petseg.model.segmentation import Segmentation
 
 LabelSource = Any
@@ -42,7 +43,8 @@ def load_labels(source: LabelSource, grid: Grid | None = None, *, names: str | P
         if path != given and not found.names and len(found.sizes) == 1:  # a folder of just one mask
             found = replace(found, names=dict.fromkeys(found.sizes, stem(path)))
     elif hasattr(source, "dataobj"):
-        found = _from_array(np.asanyarray(source.dataobj), load_scan(source, keep=False).grid)
+        own_grid = grid if source.affine is None else load_scan(source, keep=False).grid
+        found = _from_array(np.asanyarray(source.dataobj), own_grid)
         if source.get_filename():
             table = names or _table_beside(Path(source.get_filename()))
     else:
@@ -59,9 +61,14 @@ def load_names(source: Path) -> Segmentation:
     names: dict[int, str] = {}
     colors: dict[int, str] = {}
     if path.is_dir():
-        names = dict(enumerate(map(stem, _images(path)), 1))
+        names = dict(enumerate(map(stem, images_in(path)), 1))
     elif nifti.recognises(raw.head(path)):
         names = nifti.embedded_names(path)
+    elif dicom.recognises(raw.head(path)) and _is_outlines(dataset := read_header(path)):
+        from petseg.io.labels import rtstruct
+
+        with parsing(path):
+            names, colors = rtstruct.legend(dataset)
     else:
         return load_labels(source)
     if table := _table_beside(path):
@@ -74,14 +81,16 @@ def load_names(source: Path) -> Segmentation:
     )
 
 
-def _images(folder: Path) -> list[Path]:
-    return sorted([*images_in(folder), *folder.glob("[!.]*.nrrd")], key=natural_order)
+def _is_outlines(dataset: Any) -> bool:
+    return "StructureSetROISequence" in dataset
 
 
 def _only_image(path: Path) -> Path:
     """A folder stands for its one image, or for its one BIDS label image: the results of petseg segment."""
-    images = _images(path) if path.is_dir() else []
-    images = [image for image in images if stem(image).endswith("_dseg")] or images
+    images = images_in(path) if path.is_dir() else []
+    results = [image for image in images if stem(image).endswith("_dseg")]
+    # An input function's blood pool may share the folder.
+    images = [image for image in results if not stem(image).endswith("_seg-blood_dseg")] or results or images
     return images[0] if len(images) == 1 else path
 
 
@@ -114,14 +123,15 @@ def _from_file(path: Path, grid: Grid | None) -> Segmentation:
     if path.is_dir():
         return _from_folder(path, grid)
     head = raw.head(path)
-    if head.startswith(b"NRRD"):
+    if nrrd.recognises(head):
         from petseg.io.labels import seg_nrrd
 
         return seg_nrrd.read(path)
     if dicom.recognises(head):
-        from petseg.io.labels import read_seg
+        from petseg.io.labels import read_seg, rtstruct
 
-        return read_seg.read(path)
+        dataset = read_header(path)
+        return rtstruct.read(path, dataset, grid) if _is_outlines(dataset) else read_seg.read(path, dataset)
     stored = open_image(path)
     volumes = (to_labels(volume, path.name) for volume in stored.read())
     if stored.n_frames == 1:
@@ -140,7 +150,7 @@ def _from_file(path: Path, grid: Grid | None) -> Segmentation:
 
 def _from_folder(folder: Path, grid: Grid | None) -> Segmentation:
     """One mask for each region, numbered in the order of the files and named after them."""
-    files = _images(folder)
+    files = images_in(folder)
     if not files:
         raise PetsegError(f"{folder} holds no masks. Check the path.")
     first = _from_file(files[0], grid)
@@ -154,10 +164,10 @@ def _from_folder(folder: Path, grid: Grid | None) -> Segmentation:
                 raise PetsegError(f"{file.name} and {files[0].name} are on different grids. Resample them to one.")
             if mask.sizes:
                 filled.append(label)
-                yield label, resample_labels(mask.labels, mask.grid, common) > 0
+                yield label, resample_labels(mask.labels, laid_on(mask.grid, common), common) > 0
 
     # Masks that are each cropped to their own region share no grid but the scan's.
-    common = grid if grid is not None and grid.oriented and first.grid.oriented else first.grid
+    common = grid or first.grid
     filled: list[int] = []
     found = Segmentation(combine(masks(), common.shape), common, dict(enumerate(map(stem, files), 1)))
     report_lost([found.name(label) for label in filled if label not in found.sizes])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from petseg._base.limits import check_size
 from petseg._core import PetsegError
 from petseg.io.images.dicom import slices, stack
-from petseg.io.images.dicom.files import parsing, read_files, read_header
+from petseg.io.images.dicom.files import parsing, read_files
 from petseg.io.images.dicom.pixels import Decoder, check_pixels
 from petseg.io.labels.label_tables import hex_color
 from petseg.io.labels.masks import combine
@@ -27,13 +27,12 @@ _XYZ = np.array([[0.43395, 0.37621, 0.18984], [0.21267, 0.71515, 0.07218], [0.01
 _LAB_STEP = np.array([100, 255, 255]) / 65535
 
 
-def read(path: Path) -> Segmentation:
-    dataset = read_header(path)
+def read(path: Path, dataset: Any) -> Segmentation:
     with parsing(path):
         if dataset.get("Modality") != "SEG":
             raise PetsegError(
-                f"{path.name} is DICOM {dataset.get('Modality')}, not a segmentation. Export the regions as DICOM SEG "
-                "or NIfTI."
+                f"{path.name} is DICOM {dataset.get('Modality')}, not a segmentation. Export the regions as DICOM SEG, "
+                "RTSTRUCT or NIfTI."
             )
         images = slices.frames_of(read_files([str(path)])[0], dataset)
         grid, levels = _grid(images)

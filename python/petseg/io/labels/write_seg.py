@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from petseg._core import PetsegError, __version__
-from petseg.io.images.dicom import series_files, slices, stack
+from petseg.io.images.dicom import read_folder, series_files, slices, stack
 from petseg.io.images.dicom.files import read_header
+from petseg.io.images.reading import Reading
 from petseg.io.labels.label_tables import rgb_color
 from petseg.io.labels.read_seg import OWN_NUMBER
 from petseg.model.resample import onto
@@ -28,9 +29,13 @@ def write(path: Path, segmentation: Segmentation, source: Path, series: str | No
         import highdicom
     except ImportError:
         raise PetsegError('DICOM SEG needs highdicom. Install it with: pip install "petseg[dicom-seg]"') from None
-    images = slices.of_files(series_files(source, series))
-    if not images:
+    groups = series_files(source, series)
+    if not groups:
         raise PetsegError(f"{source} holds no DICOM. Give --scan the DICOM series that was segmented.")
+    parts = [slices.of_files(group) for group in groups]
+    if len(parts) > 1:
+        read_folder(source, Reading(series=series))  # refuses series that are not the frames of one scan
+    images = max(parts, key=lambda part: slices.acquired(part[0]))
     frames, grid = stack.arrange(images, slices.attributes(images[0]))
     placed = onto(segmentation, grid)
     if not 0 < len(placed.sizes) < 2**16:

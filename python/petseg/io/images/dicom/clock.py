@@ -1,8 +1,6 @@
-"""When a series' frames were acquired, when the tracer was injected, and to when decay was corrected."""
+"""When a series' images were acquired and when the tracer was injected, on one clock."""
 
-import warnings
-from math import isnan, nan
-from typing import Any
+from math import isnan, log, nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,129 +8,159 @@ from numpy.typing import NDArray
 from petseg._base.units import half_life, mean_activity_delay
 from petseg._core import PetsegError
 from petseg.io.images.dicom.facts import tracer
-from petseg.io.images.dicom.slices import DAY, Slice, moment, number, seconds
+from petseg.io.images.dicom.slices import Slice, moment, number, seconds, utc_offset
 from petseg.io.images.dicom.stack import start_times
+from petseg.io.images.stored import DAY, multi_pass, within_half_a_day
 from petseg.model.timing import Timing, clock_time
 
-_PRIVATE_REFERENCE = {"GE": "0009100D", "SIEMENS": "00711022"}
+Times = NDArray[np.float64]
+
+ROUNDING_S = 2.0
+"""Scanners round their times to whole seconds, so two that differ by no more than this are the same."""
+
+_SAME_EVENT_S = 60.0  # two records of one event, such as the opening of a series and its first count
 
 
 class Clock:
-    """Times are seconds on the scanner's clock, NaN where unknown; arrays have shape (frames, slices)."""
+    """Times are seconds on the scanner's local clock, NaN where unknown; arrays have shape (frames, slices).
+
+    Attributes:
+        acquired, duration, offset, decay_factor: Each image's AcquisitionTime, ActualFrameDuration,
+            FrameReferenceTime and DecayFactor.
+        first, series, injection: The first AcquisitionTime, the SeriesTime and the time of the injection.
+        origins: The moments that FrameReferenceTime may count from.
+        start: When each image began, by all the evidence; `source` says what that was.
+        doubts: As in Scan.
+    """
 
     def __init__(self, frames: list[list[Slice]], attributes: dict[str, str]) -> None:
         images = [image for frame in frames for image in frame]
-        shape = len(frames), -1
+
+        def each(keyword: str) -> Times:
+            return np.reshape([number(getattr(image.tags, keyword)) for image in images], (len(frames), -1))
+
         self.attributes = attributes
-        self.half_life = half_life(tracer(attributes))
-        self.acquired = start_times(images).reshape(shape)
-        self.duration = np.reshape([number(image.tags.ActualFrameDuration) for image in images], shape) / 1000
-        self.offset = np.reshape([number(image.tags.FrameReferenceTime) for image in images], shape) / 1000
-        self.duration[self.duration <= 0] = nan
-        self.first = float(self.acquired.min())
-        self.series = self._near(seconds(attributes.get("SeriesDate", ""), attributes.get("SeriesTime", "")))
+        self.doubts: dict[str, str] = {}
         self.vendor = [*attributes.get("Manufacturer", "").upper().replace("_", " ").split(), ""][0]
+        self.half_life = half_life(tracer(attributes))
+        self.duration, self.offset = each("ActualFrameDuration") / 1000, each("FrameReferenceTime") / 1000
+        self.decay_factor = each("DecayFactor")
+        self.duration[self.duration <= 0] = self.decay_factor[self.decay_factor <= 0] = nan
+        own_zone = utc_offset(images[0].tags.AcquisitionTime or images[0].tags.AcquisitionDateTime)
+        file_zone = utc_offset(attributes.get("TimezoneOffsetFromUTC", ""))
+        self.zone = own_zone if isnan(file_zone) else file_zone
+        self.acquired = start_times(images).reshape(len(frames), -1) + np.nan_to_num(self.zone - own_zone)
+        self.first = float(self.acquired.min())
+        self.series = self.on_scan_day(seconds(attributes.get("SeriesDate", ""), attributes.get("SeriesTime", "")))
+        self.first = self.series if isnan(self.first) else self.first
         self.injection = self._injection()
-        self.reference, self.reference_source = self._decay_reference()
-        # The series time is the start of the scan, unless later processing has overwritten it.
-        earlier = [self.series, self.reference if attributes.get("DecayCorrection") == "START" else nan]
-        self.zero = next((time for time in earlier if 0 <= self.first - time < DAY / 2), self.first)
-        self.zero = self.series if isnan(self.zero) else self.zero
+        self.origins = self._origins()
+        self._conflict = ""
         self.start, self.source = self._starts()
 
-    def _near(self, time: float) -> float:
-        """`time`, on the day of the scan where one of the two has no date."""
-        if (time < 2 * DAY) != (self.first < 2 * DAY) and not isnan(time + self.first):
-            return time + round((self.first - time) / DAY) * DAY
-        return time
+    def local(self, keyword: str) -> float:
+        """A date and time in the header, with its offset from UTC applied."""
+        text = self.attributes.get(keyword, "")
+        return moment(text) + float(np.nan_to_num(self.zone - utc_offset(text)))
 
-    def _injection(self) -> float:
-        scanned = self.series if isnan(self.first) else self.first
-        dated = moment(self.attributes.get("RadiopharmaceuticalStartDateTime", ""))
-        if -3600 <= scanned - dated <= 20 * (self.half_life or DAY):
-            return dated
-        # With no date, or one that anonymising has moved, the day is certain only for a short-lived nuclide.
-        time = seconds("", self.attributes.get("RadiopharmaceuticalStartTime", "")) if isnan(dated) else dated
-        if (self.half_life or 0) > DAY / 4:
-            return nan
-        return scanned + 3600 - (scanned + 3600 - time) % DAY
+    def on_scan_day(self, time: float) -> float:
+        """That time of day, on the day that is nearest to the scan. Anonymisers move some dates and leave others."""
+        return time if isnan(time + self.first) else time + round((self.first - time) / DAY) * DAY
 
-    def _decay_reference(self) -> tuple[float, str]:
-        kind = self.attributes.get("DecayCorrection")
-        if kind == "ADMIN":
-            return self.injection, "the injection"
-        if not isnan(stated := moment(self.attributes.get("DecayCorrectionDateTime", ""))):
-            return self._near(stated), "DecayCorrectionDateTime"
-        if kind != "START":
-            return nan, "not stated"
-        private = moment(self.attributes.get(_PRIVATE_REFERENCE.get(self.vendor, ""), ""))
-        if not isnan(private + self.first):
-            # Anonymisers move the public dates and leave the private ones.
-            return private + round((self.first - private) / DAY) * DAY, "the manufacturer's private tag"
-        if isnan(self.first) or abs(self.series - self.first) < 1:
-            return self.series, "SeriesTime"
-        delay = 0 if self.vendor == "GE" else self._delay()
-        implied = float(np.median(self.acquired + delay - self.offset))
-        if self.series < self.first and not abs(implied - self.series) > self.duration.max() / 2 + 1:
-            return self.series, "SeriesTime"
-        if isnan(implied):
-            return self.first, "the first AcquisitionTime"
-        return round(implied, 1), "AcquisitionTime less FrameReferenceTime"
-
-    def _starts(self) -> tuple[NDArray[np.float64], str]:
-        """Each image's start in seconds from time zero, and what that was taken from."""
-        by_clock = self.acquired - self.zero, "AcquisitionTime and ActualFrameDuration"
-        if np.isnan(self.offset + self.duration).any() or np.ptp(self.offset) == 0:
-            return by_clock
-        # A reference time is the start, the middle or the time of mean activity: take the reading that fits best.
-        readings = [self.offset - delay for delay in (0, self.duration / 2, self._delay())]
-        lead = np.nan_to_num(self.first - self.zero)
-        best = min(readings, key=lambda start: (abs(start.min() - lead) > 1, self._gaps(start)))
-        by_offset = (best - best.min() + lead).round(3), "FrameReferenceTime and ActualFrameDuration"
-        if not np.ptp(self.acquired) > 0:
-            return by_offset
-        if len(best) > 1 and (np.abs(by_clock[0] - by_offset[0]) > self.duration.max() / 2 + 2).any():
-            chosen = min(by_clock, by_offset, key=lambda option: self._gaps(option[0]))
-            warnings.warn(
-                f"AcquisitionTime and FrameReferenceTime disagree on the frame starts; {chosen[1]} fit together "
-                "better and are used. Check the times with petseg info, or give them with --frames.",
-                stacklevel=2,
-            )
-            return chosen
-        return by_clock
-
-    def _delay(self) -> NDArray[np.float64]:
+    def mean_delay(self) -> Times:
+        """How long after its start each image has its mean activity."""
         return mean_activity_delay(self.duration, self.half_life)
 
-    def _gaps(self, start: NDArray[np.float64]) -> float:
+    def decay_times(self) -> Times:
+        """Over how many seconds each image was corrected for decay, by its DecayFactor. Some write 1 for unknown."""
+        if self.half_life is None or (self.decay_factor == 1).all():
+            return np.full_like(self.decay_factor, nan)
+        return np.log(self.decay_factor) * self.half_life / log(2)
+
+    def _injection(self) -> float:
+        stated = self.attributes.get("RadiopharmaceuticalStartDateTime", "")
+        time = seconds("", self.attributes.get("RadiopharmaceuticalStartTime", ""))
+        dated = self.local("RadiopharmaceuticalStartDateTime")
+        if isnan(dated):
+            dated = seconds(stated[:8], "00") + time
+        elif not isnan(utc_offset(stated)) and isnan(self.zone):
+            # The scanner's zone is not stated, but the plain time is on its clock and so shows the difference.
+            dated += np.nan_to_num(900 * np.round(within_half_a_day(time - dated) / 900))
+        if -3600 <= self.first - dated <= 20 * (self.half_life or DAY):
+            if abs(within_half_a_day(time - dated)) > _SAME_EVENT_S:
+                self.doubts["InjectionStart"] = (
+                    f"The header has the injection both at {clock_time(dated)} and at {clock_time(time)}. Convert the "
+                    "scan, and put the right InjectionStart in its sidecar."
+                )
+                return nan
+            return dated
+        # With no date, or one that anonymising has moved, the day is certain only for a short-lived nuclide.
+        if (self.half_life or 0) > DAY / 4:
+            return nan
+        latest = self.first + 3600
+        return latest - (latest - (dated if isnan(time) else time)) % DAY
+
+    def _delays(self) -> list[Times]:
+        """A reference time is the time of mean activity, the middle or the start. The vendor's own comes first."""
+        delays = [self.mean_delay(), self.duration / 2, np.zeros_like(self.duration)]
+        return delays[::-1] if self.vendor == "GE" else delays
+
+    def _is_stamped(self) -> bool:
+        """Whether every image carries the start of the scan as its AcquisitionTime, as some of Philips' and GE's do."""
+        return not np.ptp(self.acquired) > 0 and abs(self.first - self.series) <= _SAME_EVENT_S
+
+    def _origins(self) -> list[float]:
+        leads = [float((self.offset - delay).min()) for delay in self._delays()]
+        origins = [self.first - lead for lead in leads if not isnan(lead)]
+        return [self.series, *origins] if origins and self._is_stamped() else origins
+
+    def _starts(self) -> tuple[Times, str]:
+        by_clock = self.acquired, "AcquisitionTime and ActualFrameDuration"
+        if np.isnan(self.offset + self.duration).any():
+            return by_clock
+        readings = [self.offset - delay for delay in self._delays()]
+        lead = self.first - self.series
+        best = min(readings, key=lambda start: (abs(start.min() - lead) > 1, round(self._misfit(start))))
+        first = np.nan_to_num(self.first)
+        if self._is_stamped() and min(start.min() for start in readings) > _SAME_EVENT_S:
+            first = self.series + best.min()  # the first beds or frames were left out
+        by_offset = best - best.min() + first, "FrameReferenceTime and ActualFrameDuration"
+        if not np.ptp(self.acquired) > 0:
+            return by_offset
+        apart = np.abs(by_clock[0] - by_offset[0]).max()
+        if len(best) == 1 or np.ptp(self.offset) == 0 or apart <= self.duration.max() / 2 + ROUNDING_S:
+            return by_clock
+        return self._settled(by_clock, by_offset)
+
+    def _settled(self, *rivals: tuple[Times, str]) -> tuple[Times, str]:
+        """The starts that the decay factors bear out, or else the only ones that fit the durations."""
+        corrected = self.decay_times() - self.mean_delay()
+        slack = ROUNDING_S * len(self.duration)
+        for misfit in (lambda start: np.ptp(start - corrected), self._misfit):
+            if len(fitting := [rival for rival in rivals if misfit(rival[0]) <= slack]) == 1:
+                return fitting[0]
+        self._conflict = "AcquisitionTime and FrameReferenceTime disagree on when the frames start."
+        return rivals[0]
+
+    def _misfit(self, start: Times) -> float:
         """How badly frames with these starts fit together. A gap is unusual, and an overlap impossible."""
         gaps = np.diff(start[:, 0]) - self.duration[:-1, 0]
         return float(np.where(gaps < -1, -100 * gaps, np.abs(gaps)).sum())
 
-    def timing(self) -> Timing | None:
-        start, end = self.start.min(axis=1), (self.start + self.duration).max(axis=1)
+    def timing(self, zero: float) -> Timing | None:
+        """One time for each frame, counted from `zero`."""
+        if self._conflict:
+            raise PetsegError(self._conflict)
+        starts = self.start - np.nan_to_num(zero)
+        start, end = starts.min(axis=1), (starts + self.duration).max(axis=1)
         if np.isnan(start + end).any() or (len(start) > 1 and np.ptp(start) == 0):
             return None
         if len(start) == 1:
             return Timing(start.round(3), (end - start).round(3))
-        spread = np.ptp(self.start, axis=1)
-        if (spread > 1 + self.duration.min(axis=1) / 10).any():
-            raise PetsegError(
-                f"The slices of one frame have different times, up to {spread.max():.0f} s apart, as in a multi-pass "
-                "whole-body scan; petseg keeps one time for each frame, not per-slice times."
-            )
-        return Timing(np.median(self.start, axis=1).round(3), np.median(self.duration, axis=1))
+        if error := multi_pass(starts, self.duration):
+            raise error
+        return Timing(np.median(starts, axis=1).round(3), np.median(self.duration, axis=1))
 
-    def slice_times(self) -> NDArray[np.float64] | None:
-        times = np.stack([self.start, self.duration])
+    def slice_times(self, zero: float) -> Times | None:
+        times = np.stack([(self.start - np.nan_to_num(zero)).round(3), self.duration])
         return times if np.ptp(times, axis=2).max() > 0 else None
-
-    def metadata(self) -> dict[str, Any]:
-        kind = self.attributes.get("DecayCorrection") or self.attributes.get("DecayCorrected")
-        found: dict[str, Any] = {"ImageDecayCorrected": kind not in ("NONE", "NO")} if kind else {}
-        if isnan(self.zero):
-            return found
-        moments = {"ScanStart": self.zero, "InjectionStart": self.injection}
-        moments |= {"ImageDecayCorrectionTime": self.reference} if found.get("ImageDecayCorrected") else {}
-        offsets = {key: round(time - self.zero, 3) for key, time in moments.items() if not isnan(time)}
-        return found | {"TimeZero": clock_time(self.zero)} | offsets

@@ -18,7 +18,8 @@ _TEXTS = {
     "SeriesInstanceUID": 0x0020000E, "SeriesNumber": 0x00200011, "ImagePositionPatient": 0x00200032,
     "ImageOrientationPatient": 0x00200037, "NumberOfFrames": 0x00280008, "PixelSpacing": 0x00280030,
     "RescaleIntercept": 0x00281052, "RescaleSlope": 0x00281053, "SeriesType": 0x00541000, "Units": 0x00541001,
-    "FrameReferenceTime": 0x00541300, "PhilipsSUVScale": 0x70531000, "PhilipsActivityScale": 0x70531009,
+    "FrameReferenceTime": 0x00541300, "DecayFactor": 0x00541321, "PhilipsSUVScale": 0x70531000,
+    "PhilipsActivityScale": 0x70531009,
 }  # fmt: skip
 _SHORTS = {
     "SamplesPerPixel": 0x00280002, "Rows": 0x00280010, "Columns": 0x00280011, "BitsAllocated": 0x00280100,
@@ -109,8 +110,8 @@ def _is_volume(file: File) -> bool:
     return bool(placed) and "REPROJECTION" not in file.tags.SeriesType and file.tags.SamplesPerPixel in ("", "1")
 
 
-def choose_series(files: list[File], wanted: str | None, *, asked: bool = False) -> list[File]:
-    """The only PET series, or the one with the number or UID `wanted`. Empty if no file is PET and none was `asked`."""
+def choose_series(files: list[File], wanted: str | None, *, asked: bool = False) -> list[list[File]]:
+    """The PET series, or those with the numbers or UIDs `wanted`. Empty if there is no DICOM and none was `asked`."""
     groups: dict[str, list[File]] = defaultdict(list)
     for file in files:
         groups[file.tags.SeriesInstanceUID].append(file)
@@ -119,18 +120,27 @@ def choose_series(files: list[File], wanted: str | None, *, asked: bool = False)
         volumes = [group for group in groups.values() if any(map(_is_volume, group))]
         by_kind = ([group for group in volumes if group[0].tags.Modality == kind] for kind in kinds)
         fitting = next(filter(None, by_kind), [])
-    else:
-        fitting = [group for uid, group in groups.items() if str(wanted) in (uid, group[0].tags.SeriesNumber)]
-    if len(fitting) == 1 or not (files or asked):
-        return fitting[0] if fitting else []
-    if wanted is not None:
-        problem = f"{len(fitting)} series match --series {wanted}. Choose one by its number or UID"
-    elif fitting:
-        problem = f"There are {len(fitting)} PET series. Choose one with --series, by its number or UID"
-    else:
         problem = "There is DICOM but no whole PET image series. Check the path; what is there"
-    listed = fitting if len(fitting) > 1 else list(groups.values())
-    raise PetsegError("\n  ".join([f"{problem}:", *map(_describe, listed[:50])]))
+    else:
+        words = {word.strip() for word in str(wanted).split(",")}
+        fitting = [group for uid, group in groups.items() if words & {uid, group[0].tags.SeriesNumber}]
+        known = {*groups, *(group[0].tags.SeriesNumber for group in fitting)}
+        fitting = fitting if words <= known else []
+        problem = f"0 series match --series {', '.join(sorted(words - known))}. Choose by number or UID"
+    if fitting or not (files or asked):
+        return fitting
+    raise _listing(problem, list(groups.values()))
+
+
+def ambiguous(groups: list[list[File]], wanted: str | None) -> PetsegError:
+    """The refusal of several series that are not the frames of one scan."""
+    if wanted is None:
+        return _listing(f"There are {len(groups)} PET series. Choose one with --series, by its number or UID", groups)
+    return _listing(f"{len(groups)} series match --series {wanted}. Choose one by its UID", groups)
+
+
+def _listing(problem: str, groups: list[list[File]]) -> PetsegError:
+    return PetsegError("\n  ".join([f"{problem}:", *map(_describe, groups[:50])]))
 
 
 def _describe(group: list[File]) -> str:

@@ -41,9 +41,9 @@ def check_pixels(images: list[Slice], count: int) -> None:
 
 def read_frames(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str) -> Iterator[NDArray[np.float32]]:
     """One pass. `factor` names a tag whose value multiplies each slice, or is empty."""
-    decoder, memory = Decoder(), raw.Recycler()
+    decoder = Decoder()
     for images in frames:
-        frame = memory.empty(shape[::-1], np.float32)
+        frame = np.empty(shape[::-1], np.float32)
         for out, image, stored in zip(frame, images, decoder.planes(images, frame.shape[1:]), strict=True):
             if image.ranges:
                 _map(stored, image.ranges, out)

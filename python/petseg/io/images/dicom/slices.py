@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from petseg._base.limits import MAX_AXIS, MAX_FRAMES
 from petseg._core import PetsegError
 from petseg.io.images.dicom.files import File, parsing, read_header, tags_of, text
+from petseg.io.images.stored import DAY, time_of_day
 
-DAY = 86_400.0
 _ACQUIRED, _DURATION, _TEMPORAL_INDEX, _VALUE_MAPS = 0x00189074, 0x00189220, 0x00209128, 0x00409096
+_TRACERS = 0x00540016
 
 
 class Range(NamedTuple):
@@ -53,18 +54,21 @@ def number(value: object) -> float:
 @lru_cache(2**12)
 def seconds(day: str, time: str) -> float:
     """A date and time as seconds since the year 1; since midnight without a date, and NaN without a time."""
-    clock = re.match(r"(\d\d):?(\d\d)?:?(\d\d(?:\.\d+)?)?", time)
-    if not clock:
-        return nan
     try:
         days = date.fromisoformat(day.replace(".", "")).toordinal()
     except ValueError:
         days = 0
-    return days * DAY + sum(float(part or 0) * unit for part, unit in zip(clock.groups(), (3600, 60, 1), strict=True))
+    return days * DAY + time_of_day(time)
 
 
 def moment(date_time: str) -> float:
     return seconds(date_time[:8], date_time[8:])
+
+
+def utc_offset(text: str) -> float:
+    """The offset like "+0100" that ends a date and time, in seconds; NaN without one."""
+    found = re.search(r"([+-])(\d\d)(\d\d)$", text)
+    return int(found[1] + "1") * (3600 * int(found[2]) + 60 * int(found[3])) if found else nan
 
 
 def acquired(image: Slice) -> float:
@@ -151,7 +155,8 @@ def attributes(image: Slice) -> dict[str, str]:
         if image.index is not None:
             elements |= _grouped(dataset.PerFrameFunctionalGroupsSequence[image.index])
         found = {}
-        for tracer in (dataset.get("RadiopharmaceuticalInformationSequence") or ())[:1]:
+        # A series that was converted to one multi-frame file keeps its tracer among the functional groups.
+        for tracer in elements[_TRACERS].value[:1] if _TRACERS in elements else ():
             elements |= {element.tag: element for element in tracer}
             for code in tracer.get("RadionuclideCodeSequence", ()):
                 found["Radionuclide"] = str(code.get("CodeMeaning"))

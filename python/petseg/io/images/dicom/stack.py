@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,9 @@ from numpy.typing import NDArray
 from petseg._base.limits import check_size
 from petseg._core import PetsegError
 from petseg.io.images.dicom.pixels import check_pixels
-from petseg.io.images.dicom.slices import DAY, Slice, acquired, number, numbers
-from petseg.io.images.stored import gated
-from petseg.model.grid import Grid
-
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+from petseg.io.images.dicom.slices import Slice, acquired, number, numbers
+from petseg.io.images.stored import DAY, gated
+from petseg.model.grid import LPS_TO_RAS, Grid
 
 
 def geometry(images: list[Slice], keyword: str, count: int) -> NDArray[np.float64]:
@@ -115,7 +114,7 @@ def start_times(images: list[Slice]) -> NDArray[np.float64]:
 
 
 def _in_time_order(table: NDArray, images: list[Slice]) -> NDArray:
-    """Sort each row of image numbers by the first thing that tells all its images apart."""
+    """Sort each row of image numbers by time, or by ImageIndex where no time tells its images apart."""
     if table.shape[1] == 1:
         return table
     keys: dict[str, Callable[[], object]] = {
@@ -123,7 +122,7 @@ def _in_time_order(table: NDArray, images: list[Slice]) -> NDArray:
         "FrameReferenceTime": lambda: [number(image.tags.FrameReferenceTime) for image in images],
         "ImageIndex": lambda: [number(image.tags.ImageIndex) for image in images],
     }
-    orders = {}
+    orders: dict[str, Any] = {}
     for name, key in keys.items():
         values = np.array(key())[table]
         if (np.diff(np.sort(values, axis=1)) > 0).all():
@@ -133,8 +132,13 @@ def _in_time_order(table: NDArray, images: list[Slice]) -> NDArray:
             f"Each slice position has {table.shape[1]} images, and no time or index tells them apart: the series is "
             "gated, was copied twice or has lost its times. Export it again."
         )
-    (name, order), *others = orders.items()
-    for other, other_order in others:
-        if (order != other_order).any():
-            warnings.warn(f"{name} and {other} put the frames in different orders; {name} is used.", stacklevel=2)
-    return order
+    # Where the two times disagree, the index has the casting vote.
+    index = orders.pop("ImageIndex", None)
+    timed = list(orders.values())
+    if len(timed) == 2 and not np.array_equal(*timed):
+        timed = [order for order in timed if np.array_equal(order, index)]
+        if not timed:
+            raise PetsegError(
+                "AcquisitionTime and FrameReferenceTime put the frames in different orders. Export the series again."
+            )
+    return timed[0] if timed else index

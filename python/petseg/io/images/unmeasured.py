@@ -1,0 +1,98 @@
+"""Slices that a frame did not cover are missing values, although scanners store them as zeros.
+
+A multi-pass scan begins with one bed over the heart, and only later covers the whole body. A slice counts as
+unmeasured if it holds only zeros, another frame has activity in it, and the zeros begin with a cut across the body.
+Before the tracer arrives a slice may be truly empty, but then the activity beside it fills only a vessel.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from petseg.model.grid import Grid
+from petseg.model.scan import Volume
+
+Pass = Callable[[], Iterator[Volume]]
+
+_SAMPLING = 8  # every 8th row shows at once that most slices are not empty
+_PADDING = 2  # some scanners leave the first and the last slice empty
+_CROSS_SECTION = 0.5  # at a cut, the last measured slice covers this share of the body's activity in it
+
+
+def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
+    """`read`, with NaN in unmeasured slices. With `always`, empty slices need not begin with a cut.
+
+    The other frames are consulted only once a frame is partly empty.
+    """
+    axis = grid.upright[0][0] if grid.oriented else 2
+    unmeasured = cache(lambda: _unmeasured(read, axis, always))
+
+    def marked() -> Iterator[Volume]:
+        done = 0
+        for frame in read():
+            n_empty = _empty(np.moveaxis(frame, axis, 0)).sum()
+            if n_empty > 0 if always else _PADDING < n_empty < grid.shape[axis]:
+                del frame
+                break
+            yield frame
+            del frame
+            done += 1
+        else:
+            return
+        # Starting again lets this pass use the frames that the survey has just decoded and kept.
+        for missing, frame in islice(zip(unmeasured(), read(), strict=True), done, None):
+            yield _with_nan(frame, axis, missing) if missing.any() else frame
+
+    return marked
+
+
+def _empty(slices: NDArray[np.float32]) -> NDArray[np.bool_]:
+    empty = ~slices[:, :, ::_SAMPLING].any(axis=(1, 2))
+    empty[empty] = [not slices[index].any() for index in np.flatnonzero(empty)]
+    return empty
+
+
+def _unmeasured(read: Pass, axis: int, always: bool) -> NDArray[np.bool_]:
+    """For each frame and slice, whether it was not measured."""
+    rows = []
+    # For each pattern of empty slices, the voxels that its frames have seen in the slices at its edges.
+    edges: dict[bytes, dict[int, NDArray[np.bool_]]] = {}
+    body = None
+    for frame in read():
+        slices = np.moveaxis(frame, axis, 0)
+        rows.append(empty := _empty(slices))
+        seen = edges.setdefault(empty.tobytes(), {})
+        for index in _beside(empty):
+            seen[index] = seen.get(index, False) | (slices[index] != 0)
+        if body is None or empty.sum() <= min(map(np.sum, rows)):
+            body = slices  # the latest of the frames that cover the most
+    assert body is not None
+    empties = np.array(rows)
+    lacking = empties & ~empties.all(axis=0)
+    for missing, empty in zip(lacking, empties, strict=True):
+        cuts = (
+            _is_cut(seen, body[index]) for index, seen in edges[empty.tobytes()].items() if index in _beside(missing)
+        )
+        missing &= always or any(cuts)
+    return lacking
+
+
+def _beside(empty: NDArray[np.bool_]) -> list[int]:
+    """The slices that are not empty and lie next to one that is."""
+    padded = np.pad(empty, 1)
+    return np.flatnonzero(~empty & (padded[:-2] | padded[2:])).tolist()
+
+
+def _is_cut(seen: NDArray[np.bool_], body: NDArray[np.float32]) -> bool:
+    activity = np.abs(np.nan_to_num(body))
+    return bool(activity[seen].sum() > _CROSS_SECTION * activity.sum())
+
+
+def _with_nan(frame: Volume, axis: int, missing: NDArray[np.bool_]) -> Volume:
+    copy = frame.copy(order="F")
+    np.moveaxis(copy, axis, 0)[missing] = np.nan
+    copy.flags.writeable = False
+    return copy
