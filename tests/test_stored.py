@@ -41,7 +41,7 @@ def test_a_stored_result_opens_whole(folder):
     assert (len(result.edits), result.undo().curves.names[-1]) == (1, "segment_6")
 
 
-@pytest.mark.filterwarnings("ignore:There are no corrected curves", "ignore:Removed")
+@pytest.mark.filterwarnings("ignore:Out of date", "ignore:Removed")
 def test_a_stored_result_is_cut_and_saved_without_its_scan(folder):
     activity = table(folder, "tacs")[:, 2:] @ list(SIZES.values())
     result = petseg.load(folder)

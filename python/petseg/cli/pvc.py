@@ -31,10 +31,10 @@ def run(
         names: A table of index and name, or an ITK-SNAP or Slicer colour table. Default: the one beside LABELS.
         seg: The word after seg- in the files' names. Default: the one in the name of LABELS, or else "labels".
     """
-    from petseg._base.runtime import stage
     from petseg.api.correct import correct
+    from petseg.api.saving import save
     from petseg.io import load_labels, outputs
-    from petseg.store import corrections, derivatives
+    from petseg.store import derivatives
 
     options = Options(fwhm, method, inner_percent)
     with common.running():
@@ -43,9 +43,7 @@ def run(
         outputs.check_free(output, f"{prefix}_pvc-{method}", force=common.force)
         regions = load_labels(labels, opened.grid, names=names)
         correction = correct(opened, regions, fwhm, method=method, inner_percent=inner_percent)
-        files = corrections.staged_with_curves(output / prefix, correction.uncorrected, force=common.force)
-        with stage("Writing"), files as base:
-            corrections.write_correction(base, correction, {})
+        save(correction, output, name=opened.name, seg=seg or derivatives.seg_of(labels), force=common.force)
     unreliable = correction.unreliable.keys() & correction.curves.labels
     common.tell(
         f"{len(correction.curves.labels)} corrected curves ({len(unreliable)} unreliable), {correction.options}, "

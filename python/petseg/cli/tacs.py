@@ -24,15 +24,15 @@ def run(
         names: A table of index and name, or an ITK-SNAP or Slicer colour table. Default: the one beside LABELS.
         seg: The word after seg- in the files' names. Default: the one in the name of LABELS, or else "labels".
     """
+    from petseg.api.saving import save
     from petseg.api.tacs import tacs
     from petseg.io import load_labels, outputs
-    from petseg.store import corrections, derivatives
+    from petseg.store import derivatives
 
     with common.running():
         opened = reading.load(scan, keep=False)
         prefix = derivatives.prefix(opened.name, seg or derivatives.seg_of(labels))
         outputs.check_free(output, f"{prefix}_tacs", force=common.force)
         curves = tacs(opened, load_labels(labels, opened.grid, names=names))
-        with corrections.staged_with_curves(output / prefix, curves, force=common.force):
-            pass
+        save(curves, output, name=opened.name, seg=seg or derivatives.seg_of(labels), force=common.force)
     common.tell(f"{len(curves.labels)} curves: {output / prefix}_tacs.tsv")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from petseg._base.extras import require
 from petseg._base.wording import counted, listed
 from petseg._core import PetsegError
+from petseg.model.runs import Runs
 from petseg.model.timing import Timing
 
 
@@ -172,3 +173,13 @@ class Sums(NamedTuple):
         sizes = np.bincount(member, self.sizes).astype(np.int64)
         pooled = Sums(tuple(range(1, len(order) + 1)), sizes[order], sums[:, order], counts[:, order].astype(np.uint64))
         return (order.argsort()[member] + 1).astype(np.uint32), pooled
+
+
+class Measured(NamedTuple):
+    """The smallest patches of an image whose sums are known: at first the parcels, or else the regions.
+
+    An edit that goes through a patch divides it for good, so the edit can be undone without the scan.
+    """
+
+    runs: Runs
+    totals: Sums

@@ -14,7 +14,7 @@ from petseg._core import PetsegError
 from petseg.model.grid import Grid
 from petseg.model.runs import Runs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Archive(NamedTuple):
@@ -48,9 +48,9 @@ def unpacking(path: Path, cure: str) -> Iterator[None]:
 
 def read_arrays(path: Path, version: int) -> dict[str, NDArray]:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        if (found := archive["version"]) != version:
+        if (found := archive["version"]) > version:
             raise PetsegError(
-                f"{path.name} has format version {found}, and this petseg reads {version}. Upgrade petseg."
+                f"{path.name} has format version {found}, and this petseg reads up to {version}. Upgrade petseg."
             )
         return dict(archive)
 

@@ -6,8 +6,9 @@ The files of one segmentation share a `base`, such as `out/rat_seg-gmm`. Write t
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +17,20 @@ from petseg.io.images.nifti import write_labels
 from petseg.io.labels.loading import load_labels
 from petseg.io.paths import existing
 from petseg.io.text.sidecar import read_json, write_json
-from petseg.io.text.tables import read_table, write_tsv
+from petseg.io.text.tables import cell_text, read_table, write_tsv
 from petseg.model.curves import Curves
 from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
+from petseg.store.user_columns import read_columns
 
 FORMAT_VERSION = 1
 _LABELS = "dseg.nii.gz"
-_OF_REGIONS = re.compile(
-    r"(_pvc-\w+)?_tacs\.(tsv|json|tac|dft)|_pvc-\w+_(quality\.tsv|pet\.nii\.gz|pet\.json)|_edits\.json|_report\.html"
-    r"|_dseg\.(dcm|ctbl|label)"
-)
-_OF_RUN = re.compile(
-    r"_desc-\w+_(tacs\.(tsv|json|tac|dft)|mimap\.nii\.gz)|_label-\w+_probseg\.nii\.gz|_(hierarchy|overview)\.npz"
-)
+ORGAN_CURVES = "desc-organs_curves"
+"""It does not end in `tacs`, since programs that gather those tables would count each voxel twice."""
+BLOOD = "blood"
+"""The `seg` entity of an input function's voxels."""
+_OWN_KEYS = {"FormatVersion", "GeneratedBy", "Settings", "Units", "frame_start", "frame_end", "radioactivity"}
+_OWN_KEYS |= {"Labels", "Names", "Organs", "Volumes", "Warnings", "PartialVolumeCorrection"}
 
 
 def entity(value: str) -> str:
@@ -62,48 +63,64 @@ def bases(place: Path, *endings: str) -> list[Path]:
 
 
 def find(place: str | Path) -> Path:
-    """The base of the one segmentation in a folder, or of a `_dseg.nii.gz` file."""
+    """The base of the one segmentation in a folder, or of a `_dseg.nii.gz` file. A blood pool beside it does not count."""
     path = existing(place)
     if not (found := bases(path, _LABELS)):
         own = min(path.glob("sub-*/**/pet"), default=None)
         cure = f"Give one scan's folder, like {own}." if own else "Give the folder that it wrote."
         raise PetsegError(f"{path} holds no result of petseg segment, named *_seg-*_{_LABELS}. {cure}")
+    found = [base for base in found if not base.name.endswith(f"_seg-{BLOOD}")] or found
     if len(found) > 1:
         listed = ", ".join(file(base, _LABELS).name for base in found)
         raise PetsegError(f"{path} holds several segmentations: {listed}. Give the path of one of them.")
     return found[0]
 
 
-def made_from(base: Path, path: Path) -> Literal["regions", "run"] | None:
-    """What a file of a result goes out of date with; None if petseg does not write such a file."""
-    ending = path.name.removeprefix(base.name)
-    return "regions" if _OF_REGIONS.fullmatch(ending) else "run" if _OF_RUN.fullmatch(ending) else None
+def is_signed(path: Path) -> bool:
+    """Whether the JSON file that goes with `path` says that petseg made it."""
+    sidecar = path.with_name(Path(path.name.removesuffix(".gz")).stem + ".json")
+    try:
+        return "petseg" in str(read_json(sidecar).get("GeneratedBy"))
+    except (PetsegError, OSError):
+        return False
 
 
-def write_segmentation(base: Path, segmentation: Segmentation, units: str | None = None) -> None:
-    """Write `_dseg.nii.gz`, `_dseg.tsv` and `_dseg.json`. `units` are those of the scan."""
+def write_segmentation(base: Path, segmentation: Segmentation, units: str | None = None, **fields: Any) -> None:
+    """Write `_dseg.nii.gz`, `_dseg.tsv` and `_dseg.json`. `units` are the scan's; `fields` go in the JSON."""
     narrow = segmentation.runs.image(segmentation.shape, np.min_scalar_type(max(segmentation.sizes, default=0)))
     write_labels(file(base, "dseg.nii.gz"), narrow, segmentation.grid)
     rows = ((n, segmentation.name(n), segmentation.color(n), *segmentation.row(n).values()) for n in segmentation.sizes)
     write_tsv(file(base, "dseg.tsv"), ["index", "name", "color", *segmentation.row(0)], rows)
-    write_json(file(base, "dseg.json"), provenance(segmentation.settings, units))
+    described = provenance(segmentation.settings, units) | {"Checksums": checksums(base)}
+    write_json(file(base, "dseg.json"), described | fields)
 
 
-def read_settings(base: Path) -> dict[str, Any]:
-    return _read_provenance(file(base, "dseg.json")).get("Settings", {})
+def checksums(base: Path) -> list[str]:
+    """Of the label image and its table, by which changes from other tools are noticed."""
+    files = (file(base, ending) for ending in (_LABELS, "dseg.tsv"))
+    return [sha256(path.read_bytes()).hexdigest() for path in files if path.exists()]
+
+
+def read_description(base: Path) -> dict[str, Any]:
+    """The content of `_dseg.json`."""
+    return _read_provenance(file(base, "dseg.json"))
 
 
 def read_segmentation(base: Path) -> Segmentation:
-    found = load_labels(file(base, "dseg.nii.gz"), names=file(base, "dseg.tsv"))
+    """The labels as their files have them now."""
+    found = load_labels(file(base, _LABELS), names=file(base, "dseg.tsv"))
     # What was written for want of a name or a colour must not stick to the number when regions change.
     plain = replace(found, names={}, colors={})
     names = {label: name for label, name in found.names.items() if name != plain.name(label)}
     colors = {label: color for label, color in found.colors.items() if color != plain.color(label)}
-    return replace(found, names=names, colors=colors, settings=read_settings(base))
+    settings, columns = read_description(base).get("Settings", {}), read_columns(file(base, "dseg.tsv"))
+    return replace(found, names=names, colors=colors, settings=settings, columns=columns)
 
 
-def write_volumes(base: Path, curves: Curves) -> None:
-    """Write `_morph.tsv`."""
+def write_measurements(base: Path, curves: Curves, settings: Mapping[str, Any]) -> None:
+    """Write the curves of the regions and of the whole organs, and the volumes as `_morph.tsv`."""
+    write_curves(base, curves, settings)
+    write_organ_curves(base, curves, settings)
     rows = zip(curves.labels, curves.names, curves.volumes_mm3, strict=True)
     write_tsv(file(base, "morph.tsv"), ["index", "name", "volume-mm3"], rows)
 
@@ -120,20 +137,33 @@ def write_curves(base: Path, curves: Curves, settings: Mapping[str, Any], ending
         # petfit looks here, and otherwise takes the values for Bq.
         "radioactivity": {"Units": curves.units or "n/a"},
         "Labels": list(curves.labels),
+        "Names": list(curves.names),
+        "Organs": curves.organs,
+        "Warnings": list(curves.warnings),
     }
-    write_json(file(base, f"{ending}.json"), provenance(settings, curves.units) | columns | fields)
+    write_json(file(base, f"{ending}.json"), provenance(settings, curves.units) | curves.metadata | columns | fields)
+
+
+def write_organ_curves(base: Path, curves: Curves, settings: Mapping[str, Any], entity: str = "") -> None:
+    """Write `_desc-organs_curves.tsv` and its JSON if an organ has several regions. `entity` is like "pvc-gtm_"."""
+    if any(len(parts) > 1 for parts in curves.organs.values()) and (wholes := curves.of_organs()):
+        write_curves(base, wholes, settings, entity + ORGAN_CURVES, Volumes=wholes.volumes_mm3.tolist())
 
 
 def has_curves(base: Path, curves: Curves) -> bool:
     """Whether `_tacs.tsv` is there and holds these very curves, so that it need not be written again."""
     try:
-        table = read_table(file(base, "tacs.tsv"))
-        cells, labels = table.matrix(missing=True), read_json(file(base, "tacs.json")).get("Labels")
+        found = read_curve_table(file(base, "tacs.tsv"))
     except (PetsegError, OSError):
         return False
-    if (table.header[2:], labels, len(cells)) != (list(curves.names), list(curves.labels), len(curves.values)):
+    return found.names == curves.names and same_measurements(found, curves)
+
+
+def same_measurements(first: Curves, second: Curves) -> bool:
+    """Whether labels, units, times and values agree, to the precision of a table."""
+    if (first.labels, first.units, len(first.values)) != (second.labels, second.units, len(second.values)):
         return False
-    return np.allclose(cells, _cells(curves), rtol=1e-5, atol=0, equal_nan=True)
+    return np.allclose(_cells(first), _cells(second), rtol=1e-5, atol=0, equal_nan=True)
 
 
 def _cells(curves: Curves) -> np.ndarray:
@@ -146,28 +176,37 @@ def read_curves(base: Path, segmentation: Segmentation, ending: str = "tacs") ->
     """The curves of `segmentation`'s regions, under their present names."""
     curves = read_curve_table(file(base, f"{ending}.tsv"))
     volumes = np.array([segmentation.sizes.get(label, 0) for label in curves.labels]) * segmentation.grid.voxel_mm3
-    return replace(curves, names=tuple(map(segmentation.name, curves.labels)), volumes_mm3=volumes)
+    return replace(curves.renamed(segmentation.name), volumes_mm3=volumes, organs=segmentation.organs)
 
 
 def read_curve_table(path: Path) -> Curves:
-    """A `_tacs.tsv` with its JSON. The volumes are those in the `_morph.tsv` beside it, or else NaN."""
-    sidecar = _read_provenance(path.with_suffix(".json"))
-    table = read_table(path)
+    """A table of curves with its JSON. The volumes are those in the `_morph.tsv` beside it, or else NaN."""
+    sidecar, table = _read_provenance(path.with_suffix(".json")), read_table(path, ("frame_start",))
     labels = tuple(sidecar.get("Labels", ()))
-    if table.header[:2] != ["frame_start", "frame_end"] or table.width != 2 + len(labels):
-        raise PetsegError(f"{table.source} lacks columns that petseg wrote. Make it again with petseg tacs.")
-    cells = table.matrix(missing=True)
+    names = tuple(sidecar.get("Names", table.header[2 : 2 + len(labels)]))
+    titles = {cell_text(title): column for column, title in enumerate(table.header)}
+    columns = [titles.get(cell_text(title), -1) for title in ("frame_start", "frame_end", *names)]
+    if -1 in columns or len(names) != len(labels):
+        raise PetsegError(f"{table.source} lacks columns that petseg wrote. Restore it, or make it again.")
+    cells = table.matrix(columns, missing=True)
     start, end = cells[:, :2].T
-    morph = path.with_name(re.sub(r"(_(pvc|desc)-[^_]+)*_tacs\.tsv$", "", path.name) + "_morph.tsv")
-    volumes = dict(read_table(morph).matrix((0, 2)).tolist()) if morph.exists() else {}
     return Curves(
         values=cells[:, 2:],
         labels=labels,
-        names=tuple(table.header[2:]),
-        volumes_mm3=np.array([volumes.get(label, np.nan) for label in labels]),
+        names=names,
+        volumes_mm3=np.array(sidecar.get("Volumes") or _volumes(path, labels)),
         timing=None if np.isnan(start).all() else Timing(start, end - start),
         units=None if sidecar.get("Units") == "n/a" else sidecar.get("Units"),
+        organs={organ: tuple(parts) for organ, parts in sidecar.get("Organs", {}).items()},
+        metadata={key: value for key, value in sidecar.items() if key not in _OWN_KEYS},
+        warnings=tuple(sidecar.get("Warnings", ())),
     )
+
+
+def _volumes(curve_table: Path, labels: tuple[int, ...]) -> list[float]:
+    morph = curve_table.with_name(re.sub(r"(_pvc-[^_]+)?_tacs\.tsv$", "", curve_table.name) + "_morph.tsv")
+    known = read_columns(morph).get("volume-mm3", {}) if morph.exists() else {}
+    return [float(known.get(label, "nan").replace(",", ".")) for label in labels]
 
 
 def provenance(settings: Mapping[str, Any], units: str | None) -> dict[str, Any]:

@@ -14,6 +14,7 @@ _ENDING = "overview.npz"
 
 
 def write_overview(base: Path, overview: Overview) -> None:
+    """Write `_overview.npz`."""
     arrays = {field.name: np.asarray(getattr(overview, field.name)) for field in fields(overview)}
     np.savez(derivatives.file(base, _ENDING), allow_pickle=False, version=FORMAT_VERSION, **arrays)
 

@@ -1,0 +1,184 @@
+"""Saving and loading a result's files, under the folder's lock and by the table of products."""
+
+import filecmp
+import shutil
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from petseg._base.wording import listed
+from petseg._core import PetsegError
+from petseg.io import outputs
+from petseg.io.paths import existing
+from petseg.model.curves import Curves
+from petseg.model.label_map import history_of
+from petseg.model.segmentation import Segmentation
+from petseg.store import derivatives, edit_lists, user_columns
+from petseg.store.contents import Contents
+from petseg.store.history import read_history
+from petseg.store.manual_work import Changes, Inspection, protect
+from petseg.store.products import EVERYTHING, OF_REGIONS, PRODUCTS, Basis, inventory
+
+
+@contextmanager
+def using(place: str | Path) -> Iterator[Path]:
+    """The base of the result at `place`, which no other command reads or writes during the `with` block."""
+    path = existing(place)
+    with outputs.locked(path if path.is_dir() else path.parent):
+        yield derivatives.find(path)
+
+
+def check_free(folder: Path, prefix: str, *, force: bool) -> None:
+    """Refuse before the work a place where a new result could not be saved after it."""
+    outputs.check_free(folder, prefix, force=force)
+    protect(folder / prefix)
+
+
+def load(place: str | Path) -> tuple[Contents, Segmentation]:
+    """A result as petseg wrote it, and its labels as the files have them now."""
+    with using(place) as base:
+        contents, intact = read_history(base) or (_without_history(base), True)
+        changes = Changes.since(contents.segmentation, intact, base)
+        name, _, seg = base.name.rpartition("_seg-")
+        contents, owners = replace(contents, name=name, seg=seg, source=base.absolute()), inventory(base)
+        is_repainted = any(edit.kind == "redraw" for edit in changes.outside)
+        for product in PRODUCTS:
+            files = [file for file, owner in owners.items() if owner is product]
+            if files and product.read:
+                contents = replace(contents, **product.read(base, files, contents))
+    if is_repainted:  # the corrections may be of the labels before or after they were painted
+        contents = contents.without_corrections()
+    return contents, changes.applied(contents.segmentation)
+
+
+def save(contents: Contents, folder: Path, *, force: bool, page: str | None = None) -> list[Path]:
+    """Write all the products or none, with `page` as the report, and remove those that are out of date."""
+    base, labels = folder / contents.prefix, contents.segmentation
+    outputs.check_free(folder, base.name, force=force)
+
+    def write(scratch: Path) -> None:
+        for product in PRODUCTS:
+            if product.write:
+                product.write(scratch, contents)
+        if page is not None:
+            derivatives.file(scratch, "report.html").write_text(page, "utf-8", newline="\n")
+        if contents.source and contents.source.resolve() != base.resolve():
+            _copy_unread(contents.source, scratch, contents)
+
+    def compare(scratch: Path) -> Basis:
+        found = protect(base, labels)
+        _keep_undone_drawing(base, scratch, found, labels)
+        is_new_run = contents.source is None and labels.history is None
+        return EVERYTHING if is_new_run else _differences(found.written, contents)
+
+    return _replace(base, write, compare, force)
+
+
+def add(
+    base: Path,
+    write: Callable[[Path], None],
+    *,
+    force: bool,
+    curves: Curves | None = None,
+    labels: Segmentation | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> list[Path]:
+    """Put some products at `base` beside whatever is there, all or none, and remove what they put out of date.
+
+    Args:
+        base: The folder and the beginning of the files' names.
+        write: Writes the products at the base that it is given.
+        force: Overwrite earlier files.
+        curves: The uncorrected curves that they go with, which are written too unless they are there.
+        labels: Labels that `write` writes. Earlier ones with manual work are protected.
+        settings: For the JSON file of `curves`.
+    """
+
+    def compare(scratch: Path) -> Basis:
+        if labels is not None:
+            protect(base, labels)
+        if curves is None or derivatives.has_curves(base, curves):
+            return Basis.NOTHING
+        stored = read_history(base)
+        if stored and stored[1] and not derivatives.same_measurements(stored[0].curves, curves):
+            raise PetsegError(
+                f"{base}_* is a result with other regions, times, units or values than these curves. "
+                "Give the scan and options that it was made with, or choose another --seg or folder."
+            )
+        derivatives.write_measurements(scratch, curves, settings or {})
+        return Basis.VOXELS if force and not (stored and stored[1]) else Basis.NOTHING
+
+    return _replace(base, write, compare, force)
+
+
+def _replace(base: Path, write: Callable[[Path], None], compare: Callable[[Path], Basis], force: bool) -> list[Path]:
+    """`write` stages the files. Then, under the lock, `compare` says what has changed since those on the disk."""
+    stale: list[Path] = []
+    with ExitStack() as held, outputs.staged(base.parent, force=force, removing=stale) as scratch:
+        write(scratch / base.name)
+        held.enter_context(outputs.locked(base.parent))
+        changed, owners = compare(scratch / base.name), inventory(base)
+        written = {base.parent / file.name: file for file in sorted(scratch.iterdir())}
+        for file, product in owners.items():
+            if product and file in written and file.suffix == ".tsv":
+                if not file.name.endswith("_dseg.tsv") and (
+                    Basis.RUN not in changed or file.name.endswith("morph.tsv")
+                ):
+                    user_columns.carry_over(file, written[file])
+                if product.defines and not filecmp.cmp(file, written[file], shallow=False):
+                    changed |= product.defines
+        left = {file: product for file, product in owners.items() if file not in written}
+        stale += [file for file, product in left.items() if product and product.depends & changed]
+    if removed := [file.name for file in stale if not file.name.endswith(edit_lists.ENDING)]:
+        warnings.warn(f"Removed, because they are out of date: {listed(removed, 20)}.", stacklevel=4)
+    foreign = [file for file, product in left.items() if product is None]
+    if unfit := [f.name for f in foreign if Basis.RUN in changed or (changed & OF_REGIONS and "_dseg." in f.name)]:
+        warnings.warn(f"Left as they are, though they may not fit these labels: {listed(unfit, 20)}.", stacklevel=4)
+    return list(written)
+
+
+def _differences(earlier: Contents | None, contents: Contents) -> Basis:
+    if earlier is None:
+        return EVERYTHING if contents.source is None else Basis.SAVE | Basis.VOXELS
+    before, after = earlier.segmentation, contents.segmentation
+    if history_of(before).origin.runs != history_of(after).origin.runs:
+        return EVERYTHING
+    if before.runs != after.runs:
+        return Basis.SAVE | Basis.VOXELS
+    if not derivatives.same_measurements(earlier.curves, contents.curves):
+        return EVERYTHING
+    same_names = (before.names, before.colors, before.organs) == (after.names, after.colors, after.organs)
+    return Basis.SAVE if same_names else Basis.SAVE | Basis.NAMES
+
+
+def _copy_unread(source: Path, scratch: Path, contents: Contents) -> None:
+    """Copy the products that a loaded result left on the disk, such as large images, as far as they still hold."""
+    with outputs.locked(source.parent):
+        stored = read_history(source)
+        changed = _differences(stored[0] if stored else None, contents)
+        for file, product in inventory(source).items():
+            target = scratch.with_name(scratch.name + file.name.removeprefix(source.name))
+            if product and product.stays_on_disk and not product.depends & changed and not target.exists():
+                shutil.copyfile(file, target)
+
+
+def _keep_undone_drawing(base: Path, scratch: Path, found: Inspection, labels: Segmentation) -> None:
+    """Keep the label image if it holds a drawing that is being undone: redo lasts only until the next edit."""
+    drawn = [edit for edit in found.edits if edit.kind in ("redraw", "paint") and edit not in labels.edits]
+    image = derivatives.file(base, "dseg.nii.gz")
+    if drawn and image.exists():
+        ending = f"desc-{derivatives.checksums(base)[0][:8]}_undone.nii.gz"
+        shutil.copyfile(image, derivatives.file(scratch, ending))
+
+
+def _without_history(base: Path) -> Contents:
+    if (edits := derivatives.file(base, edit_lists.ENDING)).exists():
+        raise PetsegError(
+            f"{edits.name} lacks the _{edit_lists.HISTORY} that was written with it. Put that back, or move the list "
+            "away to go on from the labels as they are."
+        )
+    segmentation = derivatives.read_segmentation(base)
+    return Contents(segmentation, derivatives.read_curves(base, segmentation), base.name)

@@ -1,0 +1,68 @@
+"""The columns that people add to petseg's tables, usually in a spreadsheet."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from petseg._core import PetsegError
+from petseg.io.text.sidecar import read_json
+from petseg.io.text.tables import cell_text, plain_key, read_table, read_tsv, write_tsv
+from petseg.model.edits import Columns, Edit
+from petseg.model.label_map import NO_ORGAN, OWN_COLUMNS
+from petseg.model.segmentation import Segmentation
+
+_BASIC = ("index", "name", "color", "colour")
+_ROW_KEYS = ("index", "name", "frame_start")
+
+
+def read_columns(path: Path) -> Columns:
+    """The filled cells of a table of regions, in all its columns but the index, the name and the colour."""
+    table = read_table(path, ("index", "name"))
+    if (index := table.find("index")) is None:
+        return {}
+    labels, columns = table.numbers(index).astype(int).tolist(), {}
+    for position, title in enumerate(table.header):
+        cells = zip(labels, table.texts(position), strict=True)
+        filled = {label: text for label, text in cells if label and text not in ("", "n/a")}
+        if plain_key(title) in OWN_COLUMNS:
+            columns[plain_key(title)] = filled
+        elif plain_key(title) not in _BASIC and (title or filled):
+            columns[title or f"column_{position + 1}"] = filled
+    return columns
+
+
+def edits_from(path: Path, saved: Segmentation, labels: Collection[int]) -> list[Edit]:
+    """The edits that take over the cells of `labels` that differ between `saved` and its `_dseg.tsv`."""
+    columns, written = read_columns(path), {label: saved.row(label) for label in labels}
+    changes: Columns = {title: {} for title in saved.columns if title not in (*columns, *OWN_COLUMNS)}
+    for title, cells in columns.items():
+        empty = NO_ORGAN if title == "organ" else ""
+        differing = [label for label in labels if cell_text(cells.get(label)) != cell_text(written[label].get(title))]
+        if not differing and title not in saved.row(0):  # a new column that is still empty
+            differing = sorted(labels)[:1]
+        if differing:
+            changes[title] = {label: cells.get(label, empty) for label in sorted(differing)}
+    own = {title: cells for title, cells in changes.items() if title in OWN_COLUMNS}
+    notes = {title: cells for title, cells in changes.items() if title not in OWN_COLUMNS}
+    return [Edit("annotate", cells=cells) for cells in (own, notes) if cells]
+
+
+def carry_over(earlier: Path, later: Path) -> None:
+    """Add to the table `later` the columns that were added to `earlier`, which it replaces. Rows go by their keys."""
+    with earlier.open("rb") as first, later.open("rb") as second:
+        if first.readline() == second.readline():
+            return
+    with suppress(PetsegError):  # what is no table any more has no columns to keep
+        old, new = read_table(earlier, _ROW_KEYS), read_tsv(later)
+        key = next((title for title in _ROW_KEYS if title in old.header and title in new.header), None)
+        ours = {*new.header, *(_curve_names(earlier, old.header) if key == "frame_start" else ())}
+        if key and (added := [position for position, title in enumerate(old.header) if title not in ours]):
+            keys = old.texts(old.header.index(key))
+            cells = {text: [row[position] for position in added] for text, row in zip(keys, old.rows, strict=True)}
+            rows = (row + cells.get(row[new.header.index(key)], ["n/a"] * len(added)) for row in new.rows)
+            write_tsv(later, new.header + [old.header[position] for position in added], rows)
+
+
+def _curve_names(table: Path, header: list[str]) -> list[str]:
+    sidecar = read_json(table.with_suffix(".json"))
+    return sidecar.get("Names", header[: 2 + len(sidecar.get("Labels", header))])
