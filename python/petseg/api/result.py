@@ -74,7 +74,7 @@ class Result(Contents, Editable):
     ) -> "Result":
         """A copy whose curves are corrected for partial volume. The scan is read once more.
 
-        Give `fwhm` in mm, and perhaps `method` or `inner_percent`; or all as `options`. What is not given is as in the
+        Give `fwhm` in mm or as "auto", and perhaps `method` or `inner_percent`; or all as `options`. What is not given is as in the
         earlier correction. With neither, it is this result.
 
         Example:
@@ -196,6 +196,8 @@ def _changed(options: pvc.Options | None, given: dict[str, Any]) -> pvc.Options:
     if unknown := given.keys() - set(known):
         raise PetsegError(f"corrected() takes no {min(unknown)!r}. Choose from {', '.join(known)}.")
     if options is None and "fwhm" not in given:
-        raise PetsegError("Correction needs the image's resolution, which is never assumed. Give fwhm in mm.")
+        raise PetsegError('Correction needs the resolution of the image. Give fwhm in mm, or fwhm="auto".')
     earlier = {key: getattr(options, key) for key in known} if options else {}
+    if options and "fwhm" not in given:
+        earlier |= {"fwhm": options.fwhm or "auto", "measured": options.measured}
     return pvc.Options(**earlier | given)

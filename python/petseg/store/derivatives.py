@@ -63,7 +63,7 @@ def bases(place: Path, *endings: str) -> list[Path]:
 
 
 def find(place: str | Path) -> Path:
-    """The base of the one segmentation in a folder, or of a `_dseg.nii.gz` file. A blood pool beside it does not count."""
+    """The base of the one segmentation in a folder, blood pools aside, or of a `_dseg.nii.gz` file."""
     path = existing(place)
     if not (found := bases(path, _LABELS)):
         own = min(path.glob("sub-*/**/pet"), default=None)
