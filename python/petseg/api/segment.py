@@ -84,6 +84,7 @@ def run(
 
     found = _find_bodies(used, settings, guides.mask, memory)
     correction = _settle_correction(scan, found, settings)
+    settings = replace(settings, **correction.as_settings()) if correction else settings
     outcome = methods.run(method, Task(watched, used, settings, found, guides.anatomy, guides, memory))
     segmentation = outcome.segmentation(scan.grid, settings)
     with runtime.stage("Measuring the curves"):
