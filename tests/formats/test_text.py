@@ -34,6 +34,17 @@ def saved(tmp_path):
         "0 7.5\n7.5 22.5\n60 60\n",
         "1 0 7.5\n2 7.5 22.5\n3 60 60\n",
         "3\n0 7.5\n7.5 30\n60 120\n",
+        "Start (mins),End (mins)\n0,0.125\n0.125,0.5\n1,2\n",
+        "Start (msec)  End (msec)\n0 7500\n7500 30000\n60000 120000\n",
+        "Time unit: min\nstart,end\n0,0.125\n0.125,0.5\n1,2\n",
+        "Frame times in minutes\n0,0.125\n0.125,0.5\n1,2\n",
+        "A 60 min scan\nstart,end\n0,7.5\n7.5,30\n# a pause\n60,120\n",
+        "start,duration\nmin,s\n0,7.5\n0.125,22.5\n1,60\n",
+        "#,mid_s,end_s\n1,3.75,7.5\n2,18.75,30\n3,90,120\n",
+        "15-Jun-2021 12:00:00 3 4 1\n0 7.5 0 0\n7.5 30 0 0\n60 120 0 0\n",
+        "2021-06-15T12:00:00+01:00 3 4 1\n0 7.5 0 0\n7.5 30 0 0\n60 120 0 0\n",
+        "Tue Jun 15 12:00:00 2021 3 4 1\n0 7.5 0 0\n7.5 30 0 0\n60 120 0 0\n",
+        "6/15/2021 1:05 PM 3 4 1 a F-18\n0 7.5 0 0\n7.5 30 0 0\n60 120 0 0\n",
     ],
 )
 def test_timing_tables_as_people_save_them(saved, text):
@@ -55,6 +66,16 @@ def test_timing_tables_as_people_save_them(saved, text):
         ("start[min],end\n0,1e308\n", "line 2"),
         ("start,end\n#N/A,5\n5,9\n9,12\n", "line 2"),
         ("\n\n", "empty"),
+        ("start (ticks),end (ticks)\n0,10\n10,20\n", r"'start \(ticks\)'"),
+        ("Time unit: ticks\nstart,end\n0,10\n10,20\n", "'ticks'"),
+        ("Time (s),Duration (s)\n1800,60\n1860,60\n", r"'Time \(s\)'"),
+        ("strat,duration\n1800,60\n1860,60\n", "'strat'"),
+        ("clock,duration\n10:30:00,60\n10:40:00,60\n", "'clock'"),
+        ("start (min),duration\n0,1\n5,2\n", "'duration'.*no unit"),
+        ("start,begin,end\n0,1,10\n10,11,20\n", "'start' and 'begin'"),
+        ("Frame length  Frame start\n10 20\n20 40\n", "Title them"),
+        ('start,end,note\n0,10,"\n10,20,"\n20,30,\n', "line 2.*quotation mark"),
+        ("start,end\n0,10\n#10,20\n20,30\n", "line 3"),
     ],
 )
 def test_an_ambiguous_table_is_not_guessed_at(saved, text, message):
@@ -137,3 +158,40 @@ def test_names_stay_text_and_come_back(tmp_path, names):
     for times in ([0.0, 1.0], [None, None]):
         write_tsv(path, ["frame_start", "frame_end", *names], [[*times, 1.5, 2.5, 3.5, 4.5]] * 2)
         assert (read_table(path).header[2:], len(read_table(path).rows)) == (names, 2)
+
+
+@pytest.mark.parametrize("last", [120, 120.5])
+def test_the_first_of_a_list_of_durations_is_not_a_count(saved, last):
+    for title in ("", "Frame duration (s)\n"):
+        assert load_timing(saved(f"{title}60\n60\n{last}\n")).duration.tolist() == [60, 60, last]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,index\nbody,1\n#1 kidney,4\n# a comment\n",
+        ",label,name\n0,1,body\n1,4,#1 kidney\n",
+        "Study,May\nindex,label\n1,body\n4,#1 kidney\n",
+        "label,id,name\n1,1,body\n4,4,#1 kidney\n",
+        "1,body\n4,#1 kidney\n",
+    ],
+)
+def test_each_name_goes_to_its_own_label(saved, text):
+    assert read_label_table(saved(text))[0] == {1: "body", 4: "#1 kidney"}
+
+
+@pytest.mark.parametrize("title", ["label", "ID", "roi_id", "Label value"])
+def test_two_columns_that_could_be_the_label_are_refused(saved, title):
+    with pytest.raises(PetsegError, match=f"'index' and '{title}'"):
+        read_label_table(saved(f"index,{title},name\n0,1,body\n1,2,blood\n"))
+
+
+def test_sidecars_of_equal_standing_must_agree(tmp_path):
+    (folder := tmp_path / "sub-01" / "pet").mkdir(parents=True)
+    path = nifti(folder, "sub-01_trc-fdg_rec-a_pet.nii")
+    sidecar(tmp_path / "trc-fdg_pet.json", TracerName="FDG")
+    sidecar(tmp_path / "rec-a_pet.json", TracerName="water")
+    with pytest.raises(PetsegError, match="differ in TracerName"):
+        load_scan(path)
+    sidecar(path.with_suffix(".json"), TracerName="own")
+    assert load_scan(path).metadata["TracerName"] == "own"

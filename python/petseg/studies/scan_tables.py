@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.io.paths import names_file
 from petseg.io.text.subjects import QUANTITIES, quantity_column, read_quantity
@@ -45,7 +46,8 @@ def read_scan_table(
     table = read_table(path, titles=[spelled for titles in spellings.values() for spelled in titles])
     columns = {title: _column(table, titles) for title, titles in spellings.items()}
     if absent := [title for title in needed if columns[title] is None]:
-        raise PetsegError(f"{path.name} has no column {absent[0]!r}. Put that title above the paths.")
+        found = listed(table.header) or "none"
+        raise PetsegError(f"{path.name} has no column {absent[0]!r}; its titles are {found}. Put that above the paths.")
     measured = {quantity: (quantity_column(table, quantity) or [None])[0] for quantity in quantities}
     _refuse_near_misses(table, columns | measured)
 

@@ -40,7 +40,7 @@ def load_classes(source: ClassSource, timing: Timing | None = None) -> Classes:
     if any(re.fullmatch(r"-?\d*[.,]\d+", title) for title in table.header):
         raise PetsegError(f"The first row of {table.source} is neither all titles nor all numbers. Correct that line.")
     times, taken = _times(table, timing)
-    columns = [column for column in range(table.width) if column not in taken]
+    columns = [column for column in range(table.width) if column not in taken and not table.is_remark(column)]
     names = [table.header[column] if table.header else f"class_{column}" for column in columns]
     values = table.matrix(columns)
     try:

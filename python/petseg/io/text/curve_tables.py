@@ -21,7 +21,7 @@ from petseg.model.timing import SECONDS_PER, Timing
 
 __all__ = ["read_curves", "write_dft", "write_tac"]
 
-_BIDS_TIMES = {"frame_start", "frame_end", "FrameTimesStart", "FrameTimesEnd", "FrameDuration"}
+_BIDS_TIMES = {"framestart", "frameend", "frametimesstart", "frametimesend", "frameduration"}
 _WEIGHTS = ("weight", "weights")
 
 
@@ -47,11 +47,7 @@ def read_curves(path: str | Path, *, frames: Frames | None = None) -> Curves:
         raise PetsegError(f"{path.name} needs titles, like frame_start, frame_end and liver, above rows of numbers.")
 
     times = TimeColumns.find(_with_time_units(table, legend))
-    regions = [
-        column
-        for column, title in enumerate(table.header)
-        if column not in times.columns.values() and plain_key(title) not in _WEIGHTS and not numbers_rows(table, column)
-    ]
+    regions = [column for column in range(table.width) if _is_region(times, column)]
     timing = _timing(times) if frames is None else load_timing(frames)
     if len(timing) != len(table.rows):
         raise PetsegError(f"--frames gives {len(timing)} frames but {path.name} has {len(table.rows)}. Correct it.")
@@ -72,15 +68,21 @@ def read_curves(path: str | Path, *, frames: Frames | None = None) -> Curves:
     )
 
 
+def _is_region(times: TimeColumns, column: int) -> bool:
+    table = times.table
+    is_weight = plain_key(table.header[column]) in _WEIGHTS  # of each frame, in a fit
+    return not (column in times.columns.values() or is_weight or numbers_rows(table, column) or table.is_remark(column))
+
+
 def _with_time_units(table: Table, legend: Mapping[str, Any]) -> Table:
     """With the time unit in the title of each column for which the JSON file, or else BIDS, states one."""
     header = []
     for title in table.header:
         described = legend.get(title)
         unit = described.get("Units") if isinstance(described, dict) else None
-        if unit is None and title in _BIDS_TIMES and not unit_above(table):
+        if unit is None and plain_key(title) in _BIDS_TIMES and not unit_above(table):
             unit = "s"
-        is_time = title in _BIDS_TIMES or str(unit).lower() in SECONDS_PER
+        is_time = plain_key(title) in _BIDS_TIMES or str(unit).lower() in SECONDS_PER
         header.append(f"{title} ({unit})" if unit and is_time else title)
     return replace(table, header=header)
 
@@ -163,9 +165,12 @@ def _dft_table(lines: list[str], source: str) -> tuple[Table, dict[str, float]]:
                 for name, word in zip(names, further, strict=True)
             ]
     table = parse_table([""] * (at[-1] + 1) + lines[at[-1] + 1 :], source)
-    roles = {1: ["middle"], 2: ["start", "end"]}.get(table.width - len(names))
-    if roles is None or table.header:
-        raise PetsegError(f"The rows of {source} are not times and a number for each of its {len(names)} names.")
+    roles = ["start", "end"] if kind[1].lower() == "times" else ["middle"]
+    if table.width != len(roles) + len(names) or table.header:
+        raise PetsegError(
+            f"Each row of {source} must have its {' and '.join(roles)}, and a number for each of the {len(names)} "
+            "names on the first line. Correct it; a name cannot have a space."
+        )
     header = [f"{role} ({kind[2]})" for role in roles] + names
     volumes = {name: number(word) or np.nan for name, word in zip(names, kind[3].split(), strict=False)}
     return replace(table, header=header, preamble=[unit]), volumes

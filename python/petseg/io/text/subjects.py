@@ -208,4 +208,13 @@ def _cell(fact: str, table: Table, row: int, file: Path) -> float | str | None:
         for column, title in enumerate(table.header):
             if "weight" in title_words(title) and is_number(table.rows[row][column]):
                 raise PetsegError(f"If the column {title!r} of {file.name} is the body weight, title it weight.")
-    return read_quantity(table, row, fact, legend, default_unit="kg")
+    weight = read_quantity(table, row, fact, legend, default_unit="kg")
+    if weight is None and file.name.endswith("_sessions.tsv") and _is_weighed(table):
+        # The weight changes from session to session, so the participant's is not this one's.
+        raise PetsegError(f"{file.name} has no weight for this session, though it has for others. Add it.")
+    return weight
+
+
+def _is_weighed(table: Table) -> bool:
+    found = quantity_column(table, "weight")
+    return found is not None and any(map(is_number, table.texts(found[0])))

@@ -19,7 +19,9 @@ Frames = str | os.PathLike[str] | Timing | Sequence[float] | NDArray[np.floating
 """Frame times: text like "30x10,15x60", a timing file, a Timing, or durations in seconds."""
 
 # After the date, in whatever form, and the time of day come the numbers of frames and of columns.
-_SIF_HEADER = re.compile(r".{0,40}?\d:\d\d:\d\d\S*(?:\s+[A-Za-z]{1,4}|\s+[-+]\d\d:?\d\d)*\s+(\d{1,9})\s+\d\b")
+_SIF_HEADER = re.compile(
+    r".{0,40}?\d:\d\d\S{0,20}(?:\s+(?:[A-Za-z]{1,4}|[-+]\d\d:?\d\d|(?:19|20)\d\d)){0,3}\s+(\d{1,9})\s+\d\b"
+)
 _COUNT = re.compile(r"\s*(\d{1,9})[\s,;]*(#.*)?")
 _HOW_TO_TITLE = "Title them frame_start and frame_end, or frame_start and duration, with a unit like (s) or (min)."
 

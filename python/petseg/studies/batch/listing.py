@@ -78,7 +78,7 @@ def find_scans(root: str | Path, patterns: Mapping[str, str], output: Path) -> l
                 f"{first.scan} and {entry.scan} would both be called {entry.name}. Remove one if it is a copy, or "
                 "tell them apart in a table with the columns scan, participant_id and session."
             )
-    return sorted(map(_described, entries), key=lambda entry: natural_order(Path(entry.name)))
+    return sorted(_one_spelling(list(map(_described, entries))), key=lambda entry: natural_order(Path(entry.name)))
 
 
 def choose(entries: list[Entry], participants: Iterable[str]) -> list[Entry]:
@@ -99,13 +99,19 @@ def _described(entry: Entry) -> Entry:
     except (PetsegError, OSError):  # the scan fails for the same reason when it is opened, and the others still run
         return entry
     if "group" in found.doubts and entry.group is None:
-        raise PetsegError(f"The group of {entry.name} cannot be read. {found.doubts['group']}")
+        warnings.warn(f"No group is read. {found.doubts['group']}", stacklevel=2)
     return replace(
         entry,
         weight_kg=entry.weight_kg or found.weight,
         dose_mbq=entry.dose_mbq or found.dose,
         group=entry.group or found.group,
     )
+
+
+def _one_spelling(entries: list[Entry]) -> list[Entry]:
+    """Groups that differ only in case are one, under the first spelling."""
+    spellings = {entry.group.casefold(): entry.group for entry in reversed(entries) if entry.group}
+    return [replace(entry, group=spellings.get((entry.group or "").casefold())) for entry in entries]
 
 
 def _guides(entry: Entry, patterns: Mapping[str, str]) -> dict[str, Path]:
