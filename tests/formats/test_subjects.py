@@ -51,7 +51,7 @@ def body(kg, mbq, *, copies=1, bladder=0.0, air=0.0, part=slice(None), seconds=(
     return replace(Scan.from_array(data, np.diag([mm, mm, mm, 1]), Timing(*seconds), "Bq/mL"), metadata=DECAY)
 
 
-VIEWS = [{}, {"bladder": 0.95}, {"air": 0.3}, {"part": slice(36, None)}, {"part": slice(8, 14), "bladder": 0.5}]
+VIEWS = [{}, {"bladder": 0.95}, {"air": 0.3}, {"part": slice(36, None)}, {"part": slice(8, 14), "bladder": 0.2}]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_the_image_bounds_weight_and_dose(kg, mbq, view):
     (frame,), (raw,) = to_suv(scan, weight_kg=kg, dose_mbq=mbq).frames(), scan.frames()
     np.testing.assert_allclose(frame, raw * kg / (1000 * mbq), rtol=1e-5)
     for weight, dose in [(kg * 1e3, mbq), (kg / 1e3, mbq), (kg, mbq * 1e3), (kg, mbq / 1e3), (kg, mbq * 1e6)]:
-        with pytest.raises(PetsegError, match="cannot both be true.*--weight"):
+        with pytest.raises(PetsegError, match=r"cannot both be true.*--weight"):
             list(to_suv(scan, weight_kg=weight, dose_mbq=dose).frames())
 
 

@@ -151,13 +151,15 @@ def test_given_frames_replace_the_times_of_curves(tmp_path):
 
 
 def test_a_cohort_table_keeps_every_row_and_converts_its_units(tmp_path):
-    rows = "Subject ID,scan,anatomy_file,Weight (g),dose_mCi,height,age\nctrl,a.nii,b.nii,250,0.5,1,2\n2,c.nii,,,,1,2\n"
+    rows = (
+        "Subject ID,scan,anatomy_file,Weight (g),dose_mCi,height,age\nctrl,a.nii,b.nii,250,0.5,1,2\n2,~c.nii,,,,1,2\n"
+    )
     (tmp_path / "a.csv").write_text(rows)
     first, second = read_cohort(tmp_path / "a.csv")
     assert (first["participant_id"], first["anatomy"].name, first["weight"], first["dose"]) == (
         "ctrl", "b.nii", 0.25, 18.5
     )  # fmt: skip
-    assert second == {"participant_id": "2", "scan": tmp_path / "c.nii"}
+    assert second == {"participant_id": "2", "scan": tmp_path / "~c.nii"}
 
 
 @pytest.mark.parametrize(

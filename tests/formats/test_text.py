@@ -37,7 +37,7 @@ def saved(tmp_path):
         "Start (mins),End (mins)\n0,0.125\n0.125,0.5\n1,2\n",
         "Start (msec)  End (msec)\n0 7500\n7500 30000\n60000 120000\n",
         "Time unit: min\nstart,end\n0,0.125\n0.125,0.5\n1,2\n",
-        "Frame times in minutes\n0,0.125\n0.125,0.5\n1,2\n",
+        "Frame times in minutes\n0,0.125\n0.125,0.375\n1,1\n",
         "A 60 min scan\nstart,end\n0,7.5\n7.5,30\n# a pause\n60,120\n",
         "start,duration\nmin,s\n0,7.5\n0.125,22.5\n1,60\n",
         "#,mid_s,end_s\n1,3.75,7.5\n2,18.75,30\n3,90,120\n",

@@ -134,7 +134,7 @@ def scaled(scan: Scan, per_slice: NDArray[np.float32]) -> Scan:
     def read() -> Iterator[Volume]:
         return (np.multiply(frame, factor, order="F") for frame, factor in zip(scan.read(), per_slice, strict=True))
 
-    return replace(scan, read=read, units=SUV_UNITS)
+    return replace(scan, read=read, units=SUV_UNITS, suv_factors=per_slice)
 
 
 def _checked(suv: Scan, weight_kg: float, dose_mbq: float) -> Scan:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,9 @@ def read_scan_table(
             raise table.error(number, f"no {absent[0]} is given")
         if "frames" in cells and names_file(path.parent, cells["frames"]):
             cells["frames"] = str(path.parent / cells["frames"])
-        paths = {title: path.parent / Path(cells[title]).expanduser() for title in (*needed, *files) if title in cells}
+        # Path.expanduser raises on a name that only begins with a tilde.
+        expanded = {title: expanduser(cells[title]) for title in (*needed, *files) if title in cells}  # noqa: PTH111
+        paths = {title: path.parent / text for title, text in expanded.items()}
         amounts = {quantity: read_quantity(table, number, quantity, {}, _UNITS[quantity]) for quantity in quantities}
         rows.append(cells | paths | {quantity: amount for quantity, amount in amounts.items() if amount})
     return rows

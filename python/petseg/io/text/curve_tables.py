@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from petseg._base.units import SUV_UNITS, becquerels_per_ml, number, tidy_units
 from petseg._core import PetsegError
+from petseg.io.paths import existing
 from petseg.io.text.sidecar import ACQUISITION_KEYS, read_legend
 from petseg.io.text.tables import Table, parse_table, plain_key, read_lines, write_tsv
 from petseg.io.text.timing_files import Frames, blaming, load_timing
@@ -35,7 +36,7 @@ def read_curves(path: str | Path, *, frames: Frames | None = None) -> Curves:
         path: A BIDS `_tacs.tsv`, a PMOD `.tac`, a Turku `.dft` or a plain table with titles.
         frames: The frame times, in place of the table's.
     """
-    path = Path(path).expanduser()
+    path = existing(path)
     lines = read_lines(path)
     legend = read_legend(path)
     content = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]

@@ -106,9 +106,11 @@ def _separator(text: str) -> str:
 
     if usual(map(has_spaced_numbers, sample)):
         return " "
-    for separator in "\t;|,":
-        if usual(separator in line for line in sample):
-            return separator
+    found = [separator for separator in "\t;|," if usual(separator in line for line in sample)]
+    if found:
+        # Where several are usual, the header has only the true one. Commas between digits may be decimal marks.
+        bare = [re.sub(r"(?<=\d),(?=\d)", "", line) for line in sample]
+        return max(found, key=lambda separator: sum(separator in line for line in bare))
     return " " if usual(len(line.split()) > 1 for line in sample) else "\t"
 
 

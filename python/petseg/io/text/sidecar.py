@@ -1,15 +1,13 @@
 """BIDS sidecars: the JSON files that describe a scan."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from petseg._base.units import kilograms_per
 from petseg._core import PetsegError
-from petseg.io.paths import bids_folders, find, inherited
-from petseg.io.text.tables import plain_key, read_bytes, read_table
+from petseg.io.paths import inherited
+from petseg.io.text.tables import plain_key, read_bytes
 from petseg.model.timing import Timing
 
 # Only these are carried along, since any other key might identify the patient.
@@ -95,25 +93,3 @@ def sidecar_timing(fields: Mapping[str, Any]) -> Timing | None:
     if start is None and isinstance(duration, list) and len(duration) > 1:
         raise PetsegError("There is FrameDuration but no FrameTimesStart.")
     return None if start is None else Timing(start, duration)
-
-
-def participant_weight(scan: Path) -> float | None:
-    """The weight in the data set's participants.tsv, in kilograms unless participants.json says otherwise."""
-    root = bids_folders(scan)[0]
-    if not scan.name.startswith("sub-") or not (file := find(root, "participants.tsv")):
-        return None
-    try:
-        table = read_table(file)
-        people, weights = table.find("participant_id"), table.find("weight", "body weight", "weight kg")
-        if people is None or weights is None or (subject := scan.name.partition("_")[0]) not in table.texts(people):
-            return None
-        described = (
-            read_json(legend).get(table.header[weights]) if (legend := find(root, "participants.json")) else None
-        )
-        unit = str(described.get("Units", "kg")) if isinstance(described, dict) else "kg"
-        weight = table.numbers(weights, missing=True)[table.texts(people).index(subject)]
-    except PetsegError as error:  # only SUV needs it, and says so
-        warnings.warn(f"No weight is read. {error}", stacklevel=2)
-        return None
-    kilograms = float(weight) * (kilograms_per(unit) or 0)
-    return kilograms if kilograms > 0 else None
