@@ -1,0 +1,109 @@
+"""The border that follows the image: where a spot ends, whatever its size, contrast and evenness.
+
+1. Extent. A region grows from the peak by a falling threshold. Of its outlines, the one that is steepest, largest and
+   most compact is kept: it scores steepness x volume^a x compactness^b.
+2. Parting. Its hollows are filled, and whatever hangs on by a neck is cut off.
+3. Edge. Blur widens a bright part more than a faint one, so a voxel stays only if it exceeds
+   background + share x (highest uptake nearby - background). For a small, bright tumour this is close to the 41% rule.
+4. A cold core is filled again.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from petseg import _core
+from petseg.features import Mask
+from petseg.spots import shapes
+from petseg.spots.relief import Relief
+from petseg.spots.shapes import Patch
+
+__all__ = ["outline"]
+
+_LEVELS = np.geomspace(0.97, 0.01, 76)
+"""The thresholds that are tried, as shares of the peak. Each is 6% below the last."""
+
+_LARGEST_GRAINS = 100_000
+"""The volume of the largest spot: 6.4 L in a person."""
+
+_MARGIN = 3
+"""How far a spot's surroundings reach, in grains."""
+
+
+def outline(relief: Relief, basin: int, closed: NDArray[np.bool_] | None = None) -> tuple[Patch, float]:
+    """The spot around the peak of a basin, and its background. It enters no `closed` basin, nor a hotter peak's."""
+    from scipy import ndimage
+
+    constants, peak = relief.parameters, relief.basins.peaks[basin]
+    extent = _extent(relief, basin, closed)
+    smooth, seed = relief.smooth[extent.box], extent.local(peak)
+
+    def whole(mask: Mask) -> Mask:
+        return shapes.lobe(shapes.filled(mask, constants.enclosing_rays), seed, relief.voxel_mm, constants.neck)
+
+    inside = extent.mask & whole(extent.mask)
+    level = _background(relief, extent)
+    nearby = ndimage.maximum_filter(smooth * inside, 2 * relief.in_voxels(constants.reach) + 1)
+    nearby = np.minimum(nearby, constants.nodule * np.quantile(smooth[inside], 0.75))
+    above_half = np.count_nonzero(smooth[inside] >= (smooth[seed] + level) / 2)
+    # A hot nodule does not make a mass small.
+    share = _edge_share(relief, max(above_half, np.count_nonzero(inside) / 3))
+    inside &= smooth >= level + share * (nearby - level)
+    inside[seed] = True
+    return Patch(extent.box, whole(inside)), level
+
+
+def _background(relief: Relief, patch: Patch) -> float:
+    """The median of a shell around a patch, beyond the worst of its spill and inside the body."""
+    grains = shapes.distances(patch.mask, relief.voxel_mm) / relief.grain_mm
+    shell = (grains > 1.4) & (grains <= _MARGIN) & (relief.basins.labels[patch.box] > 0)
+    return float(np.median(relief.smooth[patch.box][shell])) if shell.any() else 0.0
+
+
+def _edge_share(relief: Relief, voxels: float) -> float:
+    """A spot that is no wider than the blur looks larger than it is, so its border lies higher."""
+    constants = relief.parameters
+    diameter = np.cbrt(6 / np.pi * voxels * relief.voxel_grains)
+    pointlike = 1 / (1 + (diameter / constants.point_size) ** 4)
+    return float(constants.edge_share + pointlike * (constants.point_share - constants.edge_share))
+
+
+def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_] | None) -> Patch:
+    constants, basins, shape = relief.parameters, relief.basins, relief.smooth.shape
+    is_open = basins.heights[relief.summits] <= constants.hotter * basins.heights[basin]
+    if closed is not None:
+        is_open &= ~closed
+    is_open[0], is_open[basin] = False, True
+    order, outlines = _core.spot_flood(
+        relief.smooth.T,
+        relief.voxel_mm[::-1].tolist(),
+        basins.labels.T,
+        is_open,
+        int(np.ravel_multi_index(basins.peaks[basin], shape, order="F")),
+        (_LEVELS * basins.heights[basin]).tolist(),
+        relief.unit,
+        constants.least_steepness,
+        (int(constants.mass_size / relief.voxel_grains), constants.mass_steepness / relief.grain_mm),
+        int(_LARGEST_GRAINS / relief.voxel_grains),
+    )
+    margin = relief.in_voxels(_MARGIN)
+    if not len(order) or not outlines:
+        return Patch.of(basins.peaks[basin], shape, margin)
+    levels, sizes, steepness = np.transpose(outlines)
+    volumes = np.minimum(sizes * relief.voxel_grains, constants.full_size)
+    scores = steepness * volumes**constants.size_weight / (1 + (constants.tissue_level * relief.unit / levels) ** 2)
+
+    # Compactness is at most 1 and slow to measure, so only the local maxima that could still win are tried.
+    padded = np.pad(scores, 1)
+    maxima = np.flatnonzero((scores >= padded[:-2]) & (scores >= padded[2:]))
+    best, best_score = None, -1.0
+    for index in maxima[np.argsort(-scores[maxima], kind="stable")]:
+        if scores[index] <= best_score:
+            break
+        voxels = np.unravel_index(order[: int(sizes[index])], shape, order="F")
+        patch = Patch.of(np.transpose(voxels), shape, margin)
+        compactness = shapes.compactness(shapes.filled(patch.mask, constants.enclosing_rays))
+        score = scores[index] * min(compactness / constants.compact, 1) ** constants.shape_weight
+        if score > best_score:
+            best, best_score = patch, score
+    assert best is not None
+    return best

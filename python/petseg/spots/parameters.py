@@ -1,0 +1,67 @@
+"""The constants of the method.
+
+Lengths are in grains: 4 mm in people, or the voxel where that is larger, and the voxel in animals. Levels are
+relative to the body's mean activity, which is an SUV of 1.
+"""
+
+from dataclasses import dataclass
+
+__all__ = ["PARAMETERS", "Parameters"]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """benchmarks/lesions.py measures the effect of those that shape a border.
+
+    Attributes:
+        smoothing: The Gaussian's standard deviation before peaks and levels are sought.
+        size_weight: An outline scores its steepness times its volume to this power, so a mass beats a nodule in it.
+        full_size: A larger volume scores no more than this one.
+        shape_weight: The score is also multiplied by the outline's compactness to this power.
+        compact: A higher compactness scores no more than this one.
+        tissue_level: Outlines near or below this level score less, because they are the skin's.
+        least_steepness: The search ends where the steepness falls below this share of its highest.
+        mass_size: An outline of more than this volume is a mass.
+        mass_steepness: The search also ends at a mass that is less steep than this, per grain.
+        hotter: A peak this many times the spot's own belongs to something else.
+        enclosing_rays: A cold voxel is inside if this many of its 26 rays meet the spot.
+        neck: Two lobes are two spots if the neck between them is thinner than this share of the smaller.
+        edge_share: The border lies at this share of the way from the background to the highest uptake nearby.
+        point_share: The same for a spot that is no wider than the blur.
+        point_size: The diameter at which the share is halfway between the two.
+        reach: How far "nearby" is.
+        nodule: The uptake nearby counts at most as this many times the spot's upper quartile.
+        least_significance: A focus rises above its surroundings by this many standard deviations of the local noise.
+        least_contrast: It also rises by this share of their activity.
+        speck_size: A focus has more than this volume.
+        broad_size: A focus of more than this volume also needs `broad_contrast`.
+        broad_contrast: Its peak over its background, or over the body's mean if that is higher.
+        organ_tissue: A peak in the liver or spleen below this many times the organ's median is the organ's own tissue.
+    """
+
+    smoothing: float = 0.6
+    size_weight: float = 0.2
+    full_size: float = 5000
+    shape_weight: float = 2.0
+    compact: float = 0.8
+    tissue_level: float = 0.5
+    least_steepness: float = 0.4
+    mass_size: float = 1000
+    mass_steepness: float = 0.08
+    hotter: float = 1.1
+    enclosing_rays: int = 17
+    neck: float = 0.6
+    edge_share: float = 0.32
+    point_share: float = 0.62
+    point_size: float = 4.0
+    reach: float = 2.5
+    nodule: float = 1.4
+    least_significance: float = 8.0
+    least_contrast: float = 0.25
+    speck_size: float = 2.5
+    broad_size: float = 120
+    broad_contrast: float = 1.8
+    organ_tissue: float = 1.25
+
+
+PARAMETERS = Parameters()
