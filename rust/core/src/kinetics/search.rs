@@ -203,7 +203,8 @@ fn principal_axes(first: Array1<f64>, mut others: Vec<Array1<f64>>) -> Vec<Array
     while axes.len() < RANK {
         let last = &axes[axes.len() - 1];
         for other in &mut others {
-            other.scaled_add(-other.dot(last), last);
+            let along = other.dot(last);
+            other.scaled_add(-along, last);
         }
         let longest = others.iter().max_by(|a, b| a.dot(*a).total_cmp(&b.dot(*b)));
         let longest = longest.expect("there is a fast exponential");
