@@ -1,0 +1,199 @@
+"""From measured blood to the input of a scan, once their units, time zero and decay are seen to agree."""
+
+import re
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from petseg._base.arrays import Doubles
+from petseg._base.units import mean_activity_delay
+from petseg._core import PetsegError
+from petseg.kinetics.acquisition import Acquisition, Frames
+from petseg.kinetics.blood import Blood
+from petseg.kinetics.inputs import Curve, Input
+
+__all__ = ["ARTERY", "RIGHT_VENTRICLE", "TIME_ZERO_CURE", "check_against_tissue", "inputs_from"]
+
+ARTERY, RIGHT_VENTRICLE = "artery", "right ventricle"
+TIME_ZERO_CURE = "Count the blood's times from the same moment as the frames, which is the scan's TimeZero."
+
+_COVERED = 0.7
+"""Blood must be measured for this share of the time to the scan's end. The rest is extrapolated."""
+_PLAUSIBLE_RATIO = 100
+"""No usual tissue has this many times more activity than blood, or less."""
+
+
+def inputs_from(blood: Blood, acquisition: Acquisition, units: str | None, end: float) -> dict[str, Input]:
+    """The arterial input, and the right ventricle's if it was measured, in the scan's `units` up to minute `end`."""
+    if not blood.has_activity:
+        raise PetsegError(f"There is neither whole blood nor plasma in {blood.source}. Give a file with one as well.")
+    _check_time_zero(blood, acquisition)
+    if blood.units is None and units is not None and blood.durations is None:
+        warnings.warn(f"No units are stated for {blood.source}, so it is taken to be in {units}.", stacklevel=2)
+    blood = _decay_corrected(blood.in_units(units), acquisition)
+    times = acquisition.minutes(blood.times)
+    durations = np.zeros_like(times) if blood.durations is None else np.nan_to_num(blood.durations) / 60
+
+    # The curve that is sampled most often gives the shape, and the other follows it by their ratio.
+    measured = {name: values for name, values in blood.curves.items() if name in ("plasma", "whole_blood")}
+    densest = max(measured, key=lambda name: np.isfinite(measured[name]).sum())
+    _check_coverage(times, measured[densest], durations, end, blood.source, acquisition)
+    shape = _extended(Curve.through(times, measured[densest], durations), end)
+    ratio = _plasma_ratio(blood, times, shape, densest)
+    parent = _parent_fraction(blood, times)
+
+    def feeding(curve: Curve, is_plasma: bool, name: str) -> Input:
+        whole = curve.values / ratio(curve.knots) if is_plasma else curve.values
+        plasma = whole * ratio(curve.knots) * parent(curve.knots)
+        return Input(Curve(curve.knots, plasma), Curve(curve.knots, whole), name)
+
+    inputs = {ARTERY: feeding(shape, densest == "plasma", ARTERY)}
+    if blood.right_ventricle is not None:
+        _check_coverage(times, blood.right_ventricle, durations, end, "the right ventricle's curve", acquisition)
+        venous = _extended(Curve.through(times, blood.right_ventricle, durations), end)
+        inputs[RIGHT_VENTRICLE] = feeding(venous, False, RIGHT_VENTRICLE)
+    return inputs
+
+
+def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, source: str) -> None:
+    """Refuse blood whose size or arrival cannot belong to tissue curves of shape (frames, regions)."""
+    values = np.nan_to_num(values)
+    values = values[:, frames.duration @ values > 0]
+    if not values.size:
+        return
+    arrival, shares = _arrival(arterial.blood.knots, arterial.blood.values), values / values.max(axis=0)
+    before, after = shares[frames.edges[:, 1] < arrival - 0.75], shares[frames.edges[:, 0] < arrival + 2]
+    if len(before) and np.median(before[-1]) > 0.2:
+        raise PetsegError(
+            f"Time zero does not agree: the tissues hold tracer before it arrives in {source}, at "
+            f"{60 * arrival:.0f} s. {TIME_ZERO_CURE}"
+        )
+    if len(after) and frames.edges[len(after) - 1, 1] > arrival + 1.5 and 0 <= after.max() < 0.01:
+        raise PetsegError(
+            f"Time zero does not agree: the tracer arrives in {source} at {60 * arrival:.0f} s, and the tissues are "
+            f"still empty at {60 * frames.edges[len(after) - 1, 1]:.0f} s. {TIME_ZERO_CURE}"
+        )
+    # Blood may have cleared before a late scan, so its mean counts from the injection.
+    whole = replace(frames[-1:], edges=np.array([[0, frames.edges[-1, 1]]]))
+    tissue = np.median(frames.duration @ values) / frames.duration.sum()
+    ratio = tissue / arterial.blood.means(whole)[0]
+    if not 1 / _PLAUSIBLE_RATIO < ratio < _PLAUSIBLE_RATIO:
+        raise PetsegError(
+            f"The units do not agree: the tissues have {ratio:.2g} times the activity of {source}. State the true "
+            "units of both, in their JSON or in titles like whole-blood[kBq/cc]."
+        )
+
+
+def _check_time_zero(blood: Blood, acquisition: Acquisition) -> None:
+    stated = [time for time in (blood.time_zero, acquisition.time_zero) if time]
+    clocks = {tuple(map(int, re.findall(r"\d+", str(time))[:3])) for time in stated}
+    if len(clocks) > 1:
+        raise PetsegError(
+            f"Time zero does not agree: it is {blood.time_zero} in {blood.source} and {acquisition.time_zero} in the "
+            f"scan. {TIME_ZERO_CURE}"
+        )
+
+
+def _decay_corrected(blood: Blood, acquisition: Acquisition) -> Blood:
+    """Corrected to the same time as the scan's values will be."""
+    durations = np.zeros_like(blood.times) if blood.durations is None else np.nan_to_num(blood.durations)
+    corrected, is_sampled = blood.decay_corrected, not durations.any()
+    cure = f'Add "DecayCorrected" and "DecayCorrectionTime", in seconds, to the JSON beside {blood.source}.'
+    if corrected is None and blood.decay_time is None:
+        if is_sampled and not acquisition.decay_corrected:
+            raise PetsegError(f"Decay may not agree: the scan is not corrected for it, and the blood does not say. {cure}")
+        corrected = acquisition.decay_corrected
+    if corrected is False:
+        lags = mean_activity_delay(np.maximum(durations, 1e-3), acquisition.half_life)
+        moments = blood.times - durations / 2 + lags
+        return blood.scaled(acquisition.decay_factors(moments, f"Decay does not agree: {blood.source} is not corrected"))
+
+    reference = acquisition.decay_reference
+    if blood.decay_time is None:
+        # Samples are corrected to the injection or to time zero, so those must be close to the scan's reference.
+        apart = max(abs(reference - (acquisition.injection or 0)), abs(reference))
+        if is_sampled and apart > (0.03 * acquisition.half_life if acquisition.half_life else 120):
+            raise PetsegError(
+                f"Decay may not agree: the scan is corrected to {reference:g} s, the injection is at "
+                f"{acquisition.injection or 0:g} s, and the blood does not say what it is corrected to. {cure}"
+            )
+        return blood
+    if blood.decay_time == reference:
+        return blood
+    why = f"The scan is corrected to {reference:g} s, but {blood.source} to {blood.decay_time:g} s"
+    return blood.scaled(acquisition.decay_factors(np.array([blood.decay_time]), why))
+
+
+def _check_coverage(
+    times: Doubles, values: Doubles, durations: Doubles, end: float, source: str, acquisition: Acquisition
+) -> None:
+    known = np.isfinite(values)
+    times, values, durations = times[known], values[known], durations[known]
+    if len(values) < 3 or values.max() <= 0:
+        raise PetsegError(f"There is no curve in {source}: it takes three samples or more, with activity.")
+    first, last = times[0] - durations[0] / 2, times[-1] + durations[-1] / 2
+    is_past_bolus = np.interp(times[0] + 2, times, values) > 0.7 * values[0] and values[0] > 0.9 * values.max()
+    if is_past_bolus or (first > 0.5 and values[0] > 0.2 * values.max()):
+        raise PetsegError(
+            f"The beginning is missing from {source}: its first value, {60 * first:.0f} s after the injection, is "
+            "past the rise of the bolus. The models need the blood from the injection on. Give blood that covers it, "
+            "or complete the image's curve with a population curve in petseg input-function."
+        )
+    arrival = _arrival(times, values)
+    if acquisition.injection is not None and not -1 < arrival < 5:
+        raise PetsegError(
+            f"Time zero does not agree: the scan's injection is at {acquisition.injection:g} s, but the tracer "
+            f"arrives in {source} at {60 * arrival + acquisition.injection:.0f} s. {TIME_ZERO_CURE}"
+        )
+    if last < _COVERED * end:
+        raise PetsegError(
+            f"The times do not agree: {source} ends {last:.3g} min after the injection, and the scan at {end:.3g} min. "
+            "Check the unit of its times, or give blood for the whole scan."
+        )
+    if last > 20 * end and (times < end).sum() < 0.5 * len(times) and times[values.argmax()] > 5:
+        raise PetsegError(
+            f"The times do not agree: {source} runs to {last:.3g} min, and the scan to {end:.3g} min. "
+            "Check the unit of time of both."
+        )
+    if last < 0.9 * end:
+        warnings.warn(f"The blood is extrapolated from {last:.3g} min to the scan's end at {end:.3g} min.", stacklevel=3)
+
+
+def _arrival(times: Doubles, values: Doubles) -> float:
+    """When a curve first passes a tenth of its peak."""
+    return float(times[np.argmax(values > 0.1 * values.max())])
+
+
+def _extended(curve: Curve, end: float) -> Curve:
+    """Continued past `end`, with room for a delay, by the exponential that fits its last third and does not rise."""
+    last, beyond = curve.knots[-1], end + 1
+    if last >= beyond:
+        return curve
+    tail = np.linspace(2 / 3 * last, last, 20)
+    slope = np.polyfit(tail, np.log(curve(tail)), 1)[0] if (curve(tail) > 0).all() else 0.0
+    knots = np.linspace(last, beyond, 17)[1:]
+    values = curve.values[-1] * np.exp(min(slope, 0) * (knots - last))
+    return Curve(np.concatenate([curve.knots, knots]), np.concatenate([curve.values, values]))
+
+
+def _plasma_ratio(blood: Blood, times: Doubles, shape: Curve, densest: str) -> Curve:
+    """Plasma over whole blood: from both where both were measured, else as given, else 1."""
+    ratios = np.ones_like(times) if blood.plasma_ratio is None else blood.plasma_ratio
+    if blood.plasma is not None and blood.whole_blood is not None:
+        plasma, whole = (shape(times), blood.whole_blood) if densest == "plasma" else (blood.plasma, shape(times))
+        # Before the bolus arrives, their ratio is one of noise.
+        arrived = times >= _arrival(shape.knots, shape.values)
+        ratios = np.divide(plasma, whole, out=np.full_like(times, np.nan), where=arrived & (whole > 0))
+    usable = ratios > 0
+    if not usable.any() or not 0.01 < np.median(ratios[usable]) < 20:
+        raise PetsegError(f"Plasma and whole blood in {blood.source} are out of all proportion. Check their units.")
+    earliest = min(times[0], 0) - 1e3
+    return Curve(np.insert(times[usable], 0, earliest), np.insert(ratios[usable], 0, ratios[usable][0]))
+
+
+def _parent_fraction(blood: Blood, times: Doubles) -> Curve:
+    """It is 1 until the injection, and straight between the samples."""
+    fractions = np.ones_like(times) if blood.parent_fraction is None else blood.parent_fraction
+    later = np.isfinite(fractions) & (times > 0)
+    return Curve(np.concatenate([[min(times[0], 0) - 1e3, 0], times[later]]), np.concatenate([[1, 1], fractions[later]]))

@@ -1,0 +1,129 @@
+"""Input functions as continuous curves, and the frame means of what they give in tissue. Times are minutes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petseg import _core
+from petseg._base.arrays import Doubles
+from petseg.kinetics.acquisition import Frames
+
+__all__ = ["Curve", "Input"]
+
+_PIECES = 8
+"""The straight pieces that stand for a smooth curve between two samples, or within a frame."""
+_SHORTEST_PIECE = 0.5 / 60
+"""Dense samples need no points between them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Straight between its knots, 0 before the first, and constant after the last."""
+
+    knots: Doubles
+    values: Doubles
+
+    @classmethod
+    def through(cls, times: Doubles, values: Doubles, durations: Doubles) -> "Curve":
+        """A smooth curve through samples, which rises from 0 at the injection. NaN is left out.
+
+        It is the monotone cubic (PCHIP) through the samples. A sample with a duration is the mean over a frame, and a
+        parabola is added within that frame so that its area is kept.
+        """
+        from scipy.interpolate import PchipInterpolator
+
+        known = np.isfinite(values)
+        times, values, durations = times[known], values[known], durations[known]
+        starts, ends = times - durations / 2, times + durations / 2
+        if times[0] > 0:
+            times, starts, ends = (np.insert(column, 0, min(starts[0], 0)) for column in (times, starts, ends))
+            values = np.insert(values, 0, 0)
+        knots = _knots(starts, ends)
+        if len(times) == 1:
+            return cls(knots, np.full_like(knots, values[0]))
+        smooth = PchipInterpolator(times, values)(np.clip(knots, times[0], times[-1]))
+        if ends[-1] > starts[-1]:
+            # The last frame keeps the slope that leads to it.
+            slope = (values[-1] - values[-2]) / (times[-1] - times[-2])
+            smooth += slope * np.maximum(knots - times[-1], 0)
+        spans = zip(np.searchsorted(knots, starts - 1e-7), np.searchsorted(knots, ends + 1e-7), values, strict=True)
+        frames = [(slice(first, stop), mean) for first, stop, mean in spans if stop - first > 2]
+        for inside, mean in frames:
+            # With edges above three times its mean, a frame's parabola would dip below zero.
+            smooth[inside] = np.clip(smooth[inside], -3 * abs(mean), 3 * abs(mean))
+        for inside, mean in frames:
+            share = (knots[inside] - knots[inside][0]) / np.ptp(knots[inside])
+            parabola = share * (1 - share)
+            smooth[inside] += parabola * (mean - np.trapezoid(smooth[inside], share)) / np.trapezoid(parabola, share)
+        return cls(knots, smooth)
+
+    @classmethod
+    def of_frames(cls, frames: Frames, values: Doubles) -> "Curve":
+        return cls.through(frames.middle, values, frames.duration)
+
+    def __call__(self, times: Doubles) -> Doubles:
+        return np.interp(times, self.knots, self.values, left=0)
+
+    def convolved(self, rates: Doubles, delays: Doubles, frames: Frames) -> Doubles:
+        """The frame means of exp(-rate t) ⊗ curve(t - delay), shape (rates, delays, frames).
+
+        Each rate has its row of `delays`. An infinite rate gives the curve itself, and 0 its integral.
+        """
+        return _core.responses(self.knots, self.values, np.ascontiguousarray(rates, np.float64), delays, frames.edges)
+
+    def means(self, frames: Frames, delay: float = 0) -> Doubles:
+        return self.convolved(np.array([np.inf]), np.full((1, 1), delay, np.float64), frames)[0, 0]
+
+    def areas(self, frames: Frames, delay: float = 0) -> Doubles:
+        """The frame means of its integral."""
+        return self.convolved(np.zeros(1), np.full((1, 1), delay, np.float64), frames)[0, 0]
+
+
+def _knots(starts: Doubles, ends: Doubles) -> Doubles:
+    edges = np.unique(np.concatenate([starts, ends]).round(8))
+    counts = np.clip(np.diff(edges) // _SHORTEST_PIECE, 1, _PIECES).astype(int)
+    # A frame needs points inside it, however short it is.
+    counts[np.isin(edges[:-1], starts[ends > starts].round(8))] = _PIECES
+    places = np.concatenate([[0], np.cumsum(counts)])
+    return np.interp(np.arange(places[-1] + 1), places, edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """What feeds a tissue.
+
+    Attributes:
+        plasma: Unchanged tracer in plasma, or the reference region.
+        blood: Whole blood, which fills the tissue's vessels; or the reference region again.
+        name: What it is, in a table of fits.
+    """
+
+    plasma: Curve
+    blood: Curve
+    name: str
+
+    def in_vessels(self, delays: Doubles, frames: Frames, portal: tuple[ArrayLike, ArrayLike] | None = None) -> Doubles:
+        """The frame means of whole blood, shape (rows of delays, delays, frames).
+
+        `portal` is the liver's ka and fa, one of each or one for each row. Its dual input is
+        fa C + (1 - fa) ka exp(-ka t) ⊗ C.
+        """
+        arterial = self.blood.convolved(np.full(len(delays), np.inf), delays, frames)
+        if portal is None:
+            return arterial
+        ka, fa = (np.broadcast_to(value, len(delays))[:, None, None] for value in portal)
+        return fa * arterial + (1 - fa) * ka * self.blood.convolved(ka.ravel(), delays, frames)
+
+    def in_tissue(
+        self, rates: Doubles, delays: Doubles, frames: Frames, portal: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> Doubles:
+        """`Curve.convolved` of the plasma, or of its dual input as in `in_vessels`."""
+        arterial = self.plasma.convolved(rates, delays, frames)
+        if portal is None:
+            return arterial
+        ka, fa = (np.broadcast_to(value, len(rates)) for value in portal)
+        # Two exponentials convolve to their difference over that of their rates, which must not be 0.
+        ka = np.where(np.abs(ka - rates) < 1e-5, rates + 1e-5, ka)
+        difference = arterial - self.plasma.convolved(ka, delays, frames)
+        return fa[:, None, None] * arterial + ((1 - fa) * ka / (ka - rates))[:, None, None] * difference
