@@ -83,7 +83,9 @@ class Acquisition:
         moments = start + mean_activity_delay(duration, self.half_life)
         remaining = 0.5 ** ((moments - moments[0]) / self.half_life) if self.half_life else 1.0
         weights = duration * remaining
-        factors = np.ones(len(start)) if self.decay_corrected else self.decay_factors(moments, "The scan is not corrected")
+        factors = (
+            np.ones(len(start)) if self.decay_corrected else self.decay_factors(moments, "The scan is not corrected")
+        )
         return Frames(self.minutes(np.column_stack([start, start + duration])), weights / weights.max(), factors)
 
     def decay_factors(self, moments: Doubles, why: str) -> Doubles:

@@ -102,12 +102,16 @@ def _decay_corrected(blood: Blood, acquisition: Acquisition) -> Blood:
     cure = f'Add "DecayCorrected" and "DecayCorrectionTime", in seconds, to the JSON beside {blood.source}.'
     if corrected is None and blood.decay_time is None:
         if is_sampled and not acquisition.decay_corrected:
-            raise PetsegError(f"Decay may not agree: the scan is not corrected for it, and the blood does not say. {cure}")
+            raise PetsegError(
+                f"Decay may not agree: the scan is not corrected for it, and the blood does not say. {cure}"
+            )
         corrected = acquisition.decay_corrected
     if corrected is False:
         lags = mean_activity_delay(np.maximum(durations, 1e-3), acquisition.half_life)
         moments = blood.times - durations / 2 + lags
-        return blood.scaled(acquisition.decay_factors(moments, f"Decay does not agree: {blood.source} is not corrected"))
+        return blood.scaled(
+            acquisition.decay_factors(moments, f"Decay does not agree: {blood.source} is not corrected")
+        )
 
     reference = acquisition.decay_reference
     if blood.decay_time is None:
@@ -157,7 +161,9 @@ def _check_coverage(
             "Check the unit of time of both."
         )
     if last < 0.9 * end:
-        warnings.warn(f"The blood is extrapolated from {last:.3g} min to the scan's end at {end:.3g} min.", stacklevel=3)
+        warnings.warn(
+            f"The blood is extrapolated from {last:.3g} min to the scan's end at {end:.3g} min.", stacklevel=3
+        )
 
 
 def _arrival(times: Doubles, values: Doubles) -> float:
@@ -196,4 +202,6 @@ def _parent_fraction(blood: Blood, times: Doubles) -> Curve:
     """It is 1 until the injection, and straight between the samples."""
     fractions = np.ones_like(times) if blood.parent_fraction is None else blood.parent_fraction
     later = np.isfinite(fractions) & (times > 0)
-    return Curve(np.concatenate([[min(times[0], 0) - 1e3, 0], times[later]]), np.concatenate([[1, 1], fractions[later]]))
+    return Curve(
+        np.concatenate([[min(times[0], 0) - 1e3, 0], times[later]]), np.concatenate([[1, 1], fractions[later]])
+    )

@@ -64,9 +64,7 @@ class Basis:
         slowest = _SLOWEST / frames.edges[-1, 1]
         count = max(np.log(BOUNDS["k2"][1] / slowest) // np.log(_RATE_RATIO), 2)
         rates = np.concatenate([[0], slowest * _RATE_RATIO ** np.arange(count + 1)])
-        minutes = np.tile(delays / 60, (len(rates), 1))
-        columns = feed.in_vessels(minutes[:1], frames, portal), feed.in_tissue(rates, minutes, frames, portal)
-        functions = np.concatenate(columns).transpose(1, 0, 2)
+        functions = feed.basis(rates[None], delays[None] / 60, frames, portal)[0].transpose(1, 0, 2)
         return cls(functions, delays, np.insert(rates, 0, 0), frames, options.blood_volume)
 
     def fit(self, model: str, curves: Floats) -> tuple[dict[str, Doubles], Doubles]:

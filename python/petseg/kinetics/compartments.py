@@ -35,7 +35,7 @@ BOUNDS = {
 }  # fmt: skip
 """Wide enough for kidney, liver and lung. Rates are per minute, and the delay is in seconds."""
 
-_PRECISION = 2e-3
+_PRECISION = 1e-3
 """No curve is known better than this share of its size, so a closer fit does not justify a larger model."""
 
 
@@ -100,11 +100,8 @@ def predict(values: Values, feed: Input, frames: Frames) -> Doubles:
     parts = spectrum(values)
     delays = values.get("delay", np.zeros_like(parts.blood))[:, None] / 60
     portal = (values["ka"], values["fa"]) if "ka" in values else None
-    curves = parts.blood[:, None] * feed.in_vessels(delays, frames, portal)[:, 0]
-    for amount, rate in ((parts.slow, parts.slow_rate), (parts.fast, parts.fast_rate)):
-        if amount.any():
-            curves += amount[:, None] * feed.in_tissue(rate, delays, frames, portal)[:, 0]
-    return curves
+    functions = feed.basis(np.column_stack([parts.slow_rate, parts.fast_rate]), delays, frames, portal)[:, :, 0]
+    return np.einsum("ac,caf->cf", [parts.blood, parts.slow, parts.fast], functions)
 
 
 def aic(residual_squares: Doubles, total_squares: Doubles, frames: int, parameters: int) -> Doubles:

@@ -9,6 +9,7 @@ Cp, Cr and their integrals are frame means, like C. Every integral starts at the
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from petseg.kinetics.options import Options
 
 __all__ = ["FEWEST_FRAMES", "Plot"]
 
-FEWEST_FRAMES = 3
+FEWEST_FRAMES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,7 @@ class Plot:
         slope_error, intercept_error = np.sqrt(np.abs(covariance.diagonal()))
         values = {name: float(value) for name, value in self._named(slope, intercept).items()}
         errors = dict.fromkeys(values, float(slope_error)) | {"intercept": float(intercept_error)}
+        errors = {name: error for name, error in errors.items() if np.isfinite(error)}
         line = Line(x, y, used, float(slope), float(intercept))
         return Estimate(values | self.options.fixed, errors), line
 
@@ -121,15 +123,16 @@ class Plot:
         before[0] = 0
         return before, half + gap * own_share
 
-    def _named[T: (Floats, np.float64)](self, slope: T, intercept: T) -> dict[str, T]:
+    def _named(self, slope: Any, intercept: Any) -> dict[str, Any]:
         if self.options.model == "reference-logan":
             return {"DVR": slope, "BPnd": slope - 1, "intercept": intercept}
         return {"Ki" if self.options.model == "patlak" else "VT": slope, "intercept": intercept}
 
 
 def _regress(design: Doubles, response: Doubles) -> tuple[Doubles, Doubles]:
-    """The coefficients of ordinary least squares, and their covariance."""
+    """The coefficients of ordinary least squares, and their covariance, which is NaN without a spare frame."""
     inverse = np.linalg.pinv(design)
     coefficients = inverse @ response
     residuals = response - design @ coefficients
-    return coefficients, inverse @ inverse.T * (residuals @ residuals) / (len(response) - design.shape[1])
+    spare = len(response) - design.shape[1]
+    return coefficients, inverse @ inverse.T * (residuals @ residuals / spare if spare else np.nan)

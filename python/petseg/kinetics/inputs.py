@@ -15,6 +15,7 @@ _PIECES = 8
 """The straight pieces that stand for a smooth curve between two samples, or within a frame."""
 _SHORTEST_PIECE = 0.5 / 60
 """Dense samples need no points between them."""
+_BLOOD, _PLASMA = range(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +66,16 @@ class Curve:
     def __call__(self, times: Doubles) -> Doubles:
         return np.interp(times, self.knots, self.values, left=0)
 
-    def convolved(self, rates: Doubles, delays: Doubles, frames: Frames) -> Doubles:
-        """The frame means of exp(-rate t) ⊗ curve(t - delay), shape (rates, delays, frames).
-
-        Each rate has its row of `delays`. An infinite rate gives the curve itself, and 0 its integral.
-        """
-        return _core.responses(self.knots, self.values, np.ascontiguousarray(rates, np.float64), delays, frames.edges)
-
     def means(self, frames: Frames, delay: float = 0) -> Doubles:
-        return self.convolved(np.array([np.inf]), np.full((1, 1), delay, np.float64), frames)[0, 0]
+        """Its mean over each frame."""
+        return self._response(np.inf, frames, delay)
 
     def areas(self, frames: Frames, delay: float = 0) -> Doubles:
-        """The frame means of its integral."""
-        return self.convolved(np.zeros(1), np.full((1, 1), delay, np.float64), frames)[0, 0]
+        """The mean of its integral over each frame."""
+        return self._response(0, frames, delay)
+
+    def _response(self, rate: float, frames: Frames, delay: float) -> Doubles:
+        return _core.responses(self.knots, [self.values], [(0, rate)], np.full((1, 1), float(delay)), frames.edges)[0, 0]
 
 
 def _knots(starts: Doubles, ends: Doubles) -> Doubles:
@@ -95,7 +93,7 @@ class Input:
 
     Attributes:
         plasma: Unchanged tracer in plasma, or the reference region.
-        blood: Whole blood, which fills the tissue's vessels; or the reference region again.
+        blood: Whole blood, which fills the tissue's vessels; or the reference region again. It has the same knots.
         name: What it is, in a table of fits.
     """
 
@@ -103,27 +101,32 @@ class Input:
     blood: Curve
     name: str
 
-    def in_vessels(self, delays: Doubles, frames: Frames, portal: tuple[ArrayLike, ArrayLike] | None = None) -> Doubles:
-        """The frame means of whole blood, shape (rows of delays, delays, frames).
-
-        `portal` is the liver's ka and fa, one of each or one for each row. Its dual input is
-        fa C + (1 - fa) ka exp(-ka t) ⊗ C.
-        """
-        arterial = self.blood.convolved(np.full(len(delays), np.inf), delays, frames)
-        if portal is None:
-            return arterial
-        ka, fa = (np.broadcast_to(value, len(delays))[:, None, None] for value in portal)
-        return fa * arterial + (1 - fa) * ka * self.blood.convolved(ka.ravel(), delays, frames)
-
-    def in_tissue(
+    def basis(
         self, rates: Doubles, delays: Doubles, frames: Frames, portal: tuple[ArrayLike, ArrayLike] | None = None
     ) -> Doubles:
-        """`Curve.convolved` of the plasma, or of its dual input as in `in_vessels`."""
-        arterial = self.plasma.convolved(rates, delays, frames)
-        if portal is None:
-            return arterial
-        ka, fa = (np.broadcast_to(value, len(rates)) for value in portal)
-        # Two exponentials convolve to their difference over that of their rates, which must not be 0.
-        ka = np.where(np.abs(ka - rates) < 1e-5, rates + 1e-5, ka)
-        difference = arterial - self.plasma.convolved(ka, delays, frames)
-        return fa[:, None, None] * arterial + ((1 - fa) * ka / (ka - rates))[:, None, None] * difference
+        """The frame means of whole blood and of each exp(-rate t) ⊗ plasma, shape (rows, 1 + rates, delays, frames).
+
+        Args:
+            rates, delays: Each row has its own.
+            frames: To average over.
+            portal: The liver's ka and fa, one of each or one for each row. Blood and plasma then become the dual
+                input fa C + (1 - fa) ka exp(-ka t) ⊗ C.
+        """
+        rows, count = rates.shape
+        # An infinite rate gives the curve itself.
+        columns, curves = [np.full(rows, np.inf), rates], [_BLOOD] + [_PLASMA] * count
+        if portal:
+            ka, fa = (np.broadcast_to(value, rows)[:, None] for value in portal)
+            # Below, two exponentials convolve to their difference over that of their rates, which must not be 0.
+            ka = np.where((np.abs(ka - rates) < 1e-6).any(axis=1, keepdims=True), ka + 3e-6, ka)
+            columns, curves = [*columns, ka, ka], [*curves, _BLOOD, _PLASMA]
+        terms = list(zip(curves * rows, np.column_stack(columns).ravel().tolist(), strict=True))
+        values, each_delay = [self.blood.values, self.plasma.values], np.repeat(delays, len(curves), axis=0)
+        means = _core.responses(self.blood.knots, values, terms, each_delay, frames.edges)
+        means = means.reshape(rows, len(curves), *means.shape[1:])
+        if not portal:
+            return means
+        arterial, portal_blood, portal_plasma = np.split(means, [-2, -1], axis=1)
+        portal_tissue = (arterial[:, 1:] - portal_plasma) / (ka - rates)[..., None, None]
+        through_gut = np.concatenate([portal_blood, portal_tissue], axis=1) * ka[..., None, None]
+        return through_gut + fa[..., None, None] * (arterial - through_gut)

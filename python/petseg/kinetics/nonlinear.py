@@ -1,6 +1,7 @@
 """Compartment models for one curve, by bounded least squares from the best basis functions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,28 +41,32 @@ def solve(
         constant = {name: np.full(len(rows), value) for name, value in fixed.items()}
         return constant | dict(zip(names, rows.T, strict=True))
 
-    def predict(rows: Doubles) -> Doubles:
-        return compartments.predict(values_of(rows), feed, frames)
-
-    def nudged(point: Doubles) -> Doubles:
+    def nudged(point: Sequence[float]) -> Doubles:
         """The point, and below it the point with each parameter raised a little."""
         return np.vstack([point, point + np.diag(steps)])
 
+    # One call of the core gives both the curve and its derivatives, for which SciPy asks in turn.
+    @lru_cache(maxsize=2)
+    def curves_around(*point: float) -> Doubles:
+        return compartments.predict(values_of(nudged(point)), feed, frames)
+
     def jacobian(point: Doubles) -> Doubles:
-        curves = predict(nudged(point)) * scales
+        curves = curves_around(*point) * scales
         return (curves[1:] - curves[0]).T / steps
 
     def residuals(point: Doubles) -> Doubles:
-        return (predict(point[None])[0] - curve) * scales
+        return (curves_around(*point)[0] - curve) * scales
 
     first = np.clip([start[name] for name in names], lowest, highest)
-    found = least_squares(residuals, first, jacobian, (lowest, highest), x_scale=typical, ftol=1e-5, gtol=1e-10, max_nfev=60)
+    found = least_squares(
+        residuals, first, jacobian, (lowest, highest), x_scale=typical, ftol=1e-5, gtol=1e-10, max_nfev=60
+    )
     # The method stays strictly inside the bounds, and only comes close to one that it runs into.
     at_lowest, at_highest = found.x - lowest < 1e-3 * typical, highest - found.x < 1e-3 * np.maximum(typical, highest)
     point = np.where(at_lowest, lowest, np.where(at_highest, highest, found.x))
     is_free = ~(at_lowest | at_highest)
 
-    around = values_of(nudged(point))
+    around = values_of(nudged(point.tolist()))
     around |= compartments.derived(around)
     residual = residuals(point)
     spread = _spread(jacobian(point)[:, is_free], residual)
@@ -74,7 +79,7 @@ def solve(
             if name not in (*fixed, *bound) and gradient.any() and np.isfinite(gradient).all():
                 errors[name] = float(np.linalg.norm(gradient @ spread))
     criterion = compartments.aic(residual @ residual, np.float64(1), len(curve), len(names))
-    return Solution(Estimate(values, errors, bound), predict(point[None])[0], float(criterion))
+    return Solution(Estimate(values, errors, bound), curves_around(*point)[0], float(criterion))
 
 
 def _spread(jacobian: Doubles, residuals: Doubles) -> Doubles:

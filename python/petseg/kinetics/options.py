@@ -28,7 +28,7 @@ class Options:
         reference: The name or number of the reference region. None: that of supervised clustering.
         blood_volume: Fix vB, from 0 to below 1. None: compartment models fit it, and graphical models take 0.
         delay: Fix the seconds by which tissue lags behind the blood curve. None: fitted or 0, like `blood_volume`.
-        reference_k2: The reference region's efflux rate k2' per minute, for "reference-logan". None: its term is left out.
+        reference_k2: The reference's efflux rate k2' per minute, for "reference-logan". None: its term is left out.
     """
 
     model: str

@@ -21,7 +21,7 @@ _PATTERNS: dict[Supply, str] = {
     "artery": r"\b(lesions?|tumou?rs?|metasta\w+|mets?|nodules?|nodes?|spots?|\w+oma|cancer|hcc|walls?|plaques?)\b",
     "right ventricle": _RIGHT_VENTRICLE,
     "bile": r"\bgall ?bladder|\bbile\b",
-    "urine": r"bladder|\burin(e|ary)\b|\bureters?\b|\burethra\b|\b(kidneys?|renal)\b.*\b(pelvis|pelves|calyx|calyces)\b",
+    "urine": r"bladder|\burin(e|ary)\b|\bureters?\b|\burethra\b|\b(kidneys?|renal)\b.*\b(pelv[ie]s|caly(x|ces))\b",
     "blood": r"\baorta\b|\b(whole ?)?blood(pool)?\b|^(idif|aif|plasma)$|\bvena\b|\bvein\b|\bartery\b",
     "lung": r"\blungs?\b",
     "liver": r"\bliver\b",

@@ -11,14 +11,15 @@ use crate::job;
 fn responses<'py>(
     py: Python<'py>,
     knots: PyReadonlyArray1<f64>,
-    values: PyReadonlyArray1<f64>,
-    rates: PyReadonlyArray1<f64>,
+    inputs: Vec<PyReadonlyArray1<f64>>,
+    terms: Vec<(usize, f64)>,
     delays: PyReadonlyArray2<f64>,
     frames: PyReadonlyArray2<f64>,
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
-    let (knots, values, rates) = (knots.as_slice()?, values.as_slice()?, rates.as_slice()?);
-    let (delays, frames) = (delays.as_array(), frames.as_array());
-    let means = job::run(py, |job| kinetics::responses(knots, values, rates, delays, frames, job))?;
+    let inputs = inputs.iter().map(|values| values.as_slice()).collect::<Result<Vec<_>, _>>()?;
+    let (knots, delays, frames) = (knots.as_slice()?, delays.as_array(), frames.as_array());
+    let means =
+        job::run(py, |job| kinetics::responses(knots, &inputs, &terms, delays, frames, job))?;
     Ok(means.into_pyarray(py))
 }
 

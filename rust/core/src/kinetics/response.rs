@@ -7,34 +7,38 @@ use ndarray::{Array3, ArrayView2, Axis, Zip};
 
 use crate::{Job, Result, ensure};
 
-/// The mean over each frame of `exp(-rate t) ⊗ input(t - delay)`, shape (rates, delays, frames).
+/// The mean over each frame of `exp(-rate t) ⊗ input(t - delay)`, shape (terms, delays, frames).
 ///
-/// The input is zero before its first knot, and keeps its last value. An infinite rate stands for
-/// the input itself. Each rate has a row of `delays`, and `frames` has a row of start and end each.
+/// Each term is the index of one of `inputs` with a rate, and has a row of `delays`. An input is zero
+/// before its first knot, and keeps its last value. An infinite rate stands for the input itself.
+/// `frames` has a row of start and end each.
 pub fn responses(
     knots: &[f64],
-    values: &[f64],
-    rates: &[f64],
+    inputs: &[&[f64]],
+    terms: &[(usize, f64)],
     delays: ArrayView2<f64>,
     frames: ArrayView2<f64>,
     job: &Job,
 ) -> Result<Array3<f64>> {
+    let has_values = |input: usize| inputs.get(input).is_some_and(|all| all.len() == knots.len());
     ensure!(
-        !knots.is_empty() && knots.len() == values.len() && knots.is_sorted_by(|a, b| a < b),
-        "The input needs rising times, and a value for each."
+        !knots.is_empty()
+            && knots.is_sorted_by(|a, b| a < b)
+            && terms.iter().all(|term| has_values(term.0)),
+        "Each input needs rising times, and a value for each."
     );
     ensure!(
-        delays.nrows() == rates.len() && frames.ncols() == 2,
-        "Each rate needs a row of delays, and each frame a start and an end."
+        delays.nrows() == terms.len() && frames.ncols() == 2,
+        "Each term needs a row of delays, and each frame a start and an end."
     );
-    let mut means = Array3::zeros((rates.len(), delays.ncols(), frames.nrows()));
+    let mut means = Array3::zeros((terms.len(), delays.ncols(), frames.nrows()));
     Zip::from(means.axis_iter_mut(Axis(0)))
-        .and(rates)
+        .and(terms)
         .and(delays.rows())
         .into_par_iter()
-        .with_min_len(8)
-        .try_for_each(|(mut means, &rate, delays)| {
-            let convolution = Convolution::new(knots, values, rate);
+        .with_min_len(16)
+        .try_for_each(|(mut means, &(input, rate), delays)| {
+            let convolution = Convolution::new(knots, inputs[input], rate);
             for (mut means, delay) in means.rows_mut().into_iter().zip(delays) {
                 // Most frames start where the one before them ends.
                 let (mut last_end, mut last_area) = (f64::NAN, 0.0);
