@@ -13,7 +13,7 @@ from petseg.kinetics.acquisition import Acquisition, Frames
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.inputs import Curve, Input
 
-__all__ = ["ARTERY", "RIGHT_VENTRICLE", "TIME_ZERO_CURE", "check_against_tissue", "inputs_from"]
+__all__ = ["ARTERY", "RIGHT_VENTRICLE", "TIME_ZERO_CURE", "check_against_tissue", "inputs_from", "on_scan_terms"]
 
 ARTERY, RIGHT_VENTRICLE = "artery", "right ventricle"
 TIME_ZERO_CURE = "Count the blood's times from the same moment as the frames, which is the scan's TimeZero."
@@ -28,10 +28,7 @@ def inputs_from(blood: Blood, acquisition: Acquisition, units: str | None, end: 
     """The arterial input, and the right ventricle's if it was measured, in the scan's `units` up to minute `end`."""
     if not blood.has_activity:
         raise PetsegError(f"There is neither whole blood nor plasma in {blood.source}. Give a file with one as well.")
-    _check_time_zero(blood, acquisition)
-    if blood.units is None and units is not None and blood.durations is None:
-        warnings.warn(f"No units are stated for {blood.source}, so it is taken to be in {units}.", stacklevel=2)
-    blood = _decay_corrected(blood.in_units(units), acquisition)
+    blood = on_scan_terms(blood, acquisition, units)
     times = acquisition.minutes(blood.times)
     durations = np.zeros_like(times) if blood.durations is None else np.nan_to_num(blood.durations) / 60
 
@@ -56,15 +53,25 @@ def inputs_from(blood: Blood, acquisition: Acquisition, units: str | None, end: 
     return inputs
 
 
+def on_scan_terms(blood: Blood, acquisition: Acquisition, units: str | None) -> Blood:
+    """`blood` in the scan's `units`, and corrected for decay to `acquisition.decay_reference`."""
+    _check_time_zero(blood, acquisition)
+    if blood.units is None and units is not None and blood.durations is None:
+        warnings.warn(f"No units are stated for {blood.source}, so it is taken to be in {units}.", stacklevel=3)
+    return _decay_corrected(blood.in_units(units), acquisition)
+
+
 def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, source: str) -> None:
     """Refuse blood whose size or arrival cannot belong to tissue curves of shape (frames, regions)."""
-    values = np.nan_to_num(values)
-    values = values[:, frames.duration @ values > 0]
+    is_seen = np.isfinite(values).any(axis=1)
+    frames, values = frames[is_seen], values[is_seen]
+    means = frames.duration @ np.nan_to_num(values) / np.maximum(frames.duration @ np.isfinite(values), 1e-9)
+    values = values[:, means > 0]
     if not values.size:
         return
-    arrival, shares = _arrival(arterial.blood.knots, arterial.blood.values), values / values.max(axis=0)
+    arrival, shares = _arrival(arterial.blood.knots, arterial.blood.values), values / np.nanmax(values, axis=0)
     before, after = shares[frames.edges[:, 1] < arrival - 0.75], shares[frames.edges[:, 0] < arrival + 2]
-    if len(before) and np.median(before[-1]) > 0.2:
+    if len(before) and np.median(np.nan_to_num(before[-1])) > 0.2:
         raise PetsegError(
             f"Time zero does not agree: the tissues hold tracer before it arrives in {source}, at "
             f"{60 * arrival:.0f} s. {TIME_ZERO_CURE}"
@@ -76,8 +83,7 @@ def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, sourc
         )
     # Blood may have cleared before a late scan, so its mean counts from the injection.
     whole = replace(frames[-1:], edges=np.array([[0, frames.edges[-1, 1]]]))
-    tissue = np.median(frames.duration @ values) / frames.duration.sum()
-    ratio = tissue / arterial.blood.means(whole)[0]
+    ratio = np.median(means[means > 0]) / arterial.blood.means(whole)[0]
     if not 1 / _PLAUSIBLE_RATIO < ratio < _PLAUSIBLE_RATIO:
         raise PetsegError(
             f"The units do not agree: the tissues have {ratio:.2g} times the activity of {source}. State the true "
@@ -145,10 +151,11 @@ def _check_coverage(
             "or complete the image's curve with a population curve in petseg input-function."
         )
     arrival = _arrival(times, values)
-    if acquisition.injection is not None and not -1 < arrival < 5:
+    if arrival < -1 or (arrival > 5 and acquisition.injection is not None):
+        injection = acquisition.injection or 0
         raise PetsegError(
-            f"Time zero does not agree: the scan's injection is at {acquisition.injection:g} s, but the tracer "
-            f"arrives in {source} at {60 * arrival + acquisition.injection:.0f} s. {TIME_ZERO_CURE}"
+            f"Time zero does not agree: the injection is at {injection:g} s, but the tracer arrives in {source} at "
+            f"{60 * arrival + injection:.0f} s. {TIME_ZERO_CURE} Check InjectionStart in the scan's JSON too."
         )
     if last < _COVERED * end:
         raise PetsegError(

@@ -52,7 +52,7 @@ class Curve:
         frames = [(slice(first, stop), mean) for first, stop, mean in spans if stop - first > 2]
         for inside, mean in frames:
             # With edges above three times its mean, a frame's parabola would dip below zero.
-            smooth[inside] = np.clip(smooth[inside], -3 * abs(mean), 3 * abs(mean))
+            smooth[inside] = np.clip(smooth[inside], min(3 * mean, 0), max(3 * mean, 0))
         for inside, mean in frames:
             share = (knots[inside] - knots[inside][0]) / np.ptp(knots[inside])
             parabola = share * (1 - share)
@@ -75,7 +75,9 @@ class Curve:
         return self._response(0, frames, delay)
 
     def _response(self, rate: float, frames: Frames, delay: float) -> Doubles:
-        return _core.responses(self.knots, [self.values], [(0, rate)], np.full((1, 1), float(delay)), frames.edges)[0, 0]
+        return _core.responses(self.knots, [self.values], [(0, rate)], np.full((1, 1), float(delay)), frames.edges)[
+            0, 0
+        ]
 
 
 def _knots(starts: Doubles, ends: Doubles) -> Doubles:
