@@ -24,6 +24,8 @@ from .api.loading import load as load
 from .api.refine import combine as combine
 from .api.refine import recluster as recluster
 from .api.result import Result as Result
+from .api.saving import load_curves as load_curves
+from .api.saving import save as save
 from .api.segment import segment as segment
 from .api.suv import to_suv as to_suv
 from .api.tacs import tacs as tacs

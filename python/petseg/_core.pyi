@@ -137,3 +137,22 @@ class Points:
 def block_means(image: NDArray[np.float32], step: Sequence[int], means: NDArray[np.float32]) -> None: ...
 def thickness(labels: NDArray[np.uint32], wanted: Sequence[int], step: int, counts: NDArray[np.uint16]) -> None: ...
 def enlarge_labels(labels: NDArray[np.uint32], large: NDArray[np.uint32]) -> None: ...
+
+# spots.rs
+
+def spot_basins(
+    image: NDArray[np.float32], mask: NDArray[np.bool_], labels: NDArray[np.uint32]
+) -> tuple[NDArray[np.uint32], NDArray[np.float32], NDArray[np.uint32]]: ...
+def spot_enclosure(shape: NDArray[np.bool_]) -> NDArray[np.uint8]: ...
+def spot_flood(
+    image: NDArray[np.float32],
+    voxel_mm: Sequence[float],
+    basins: NDArray[np.uint32],
+    open: NDArray[np.bool_],
+    seed: int,
+    levels: Sequence[float],
+    offset: float,
+    least_steepness: float,
+    mass: tuple[int, float],
+    most_voxels: int,
+) -> tuple[NDArray[np.uint32], list[tuple[float, int, float]]]: ...

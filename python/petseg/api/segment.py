@@ -64,14 +64,15 @@ def segment(
     chosen, settings = resolve(asked.settings.updated(**options), method, anatomy, reference_mask)
     if mask is not None and "body" in chosen.defaults:
         settings = replace(settings, body="given")
-    with runtime.threads(threads), notes.recorded() as heard:
-        opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
-        if settings.classes is not None:
-            settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
-        guides = _guides(opened.grid, mask, anatomy, reference_mask)
-        prepared = SuvOptions(settings.suv, weight, dose).apply(opened)
+    with runtime.threads(threads):
+        with notes.recorded() as heard:
+            opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
+            if settings.classes is not None:
+                settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
+            guides = _guides(opened.grid, mask, anatomy, reference_mask)
+            prepared = SuvOptions(settings.suv, weight, dose).apply(opened)
         result = run(prepared, chosen, settings, guides, report)
-    return replace(result, warnings=notes.joined(result.warnings, heard))
+    return replace(result, warnings=notes.joined(heard, result.warnings))
 
 
 def run(
@@ -80,18 +81,24 @@ def run(
     """The stages, in their order, for every method. `memory` holds what earlier runs on this scan can share."""
     watcher = Watcher(scan) if report else None
     watched = watcher.scan if watcher else scan
-    used = without_first(watched, settings.drop_frames or 0)
-
-    found = _find_bodies(used, settings, guides.mask, memory)
-    correction = _settle_correction(scan, found, settings)
-    settings = replace(settings, **correction.as_settings()) if correction else settings
-    outcome = methods.run(method, Task(watched, used, settings, found, guides.anatomy, guides, memory))
-    segmentation = outcome.segmentation(scan.grid, settings)
-    with runtime.stage("Measuring the curves"):
-        curves = regions.curves(watched, segmentation, outcome.totals)
-        overview = watcher.overview(segmentation.labels) if watcher else None
+    with notes.recorded() as heard:
+        used = without_first(watched, settings.drop_frames or 0)
+        found = _find_bodies(used, settings, guides.mask, memory)
+        correction = _settle_correction(scan, found, settings)
+        settings = replace(settings, **correction.as_settings()) if correction else settings
+        organs = guides.anatomy
+        outcome = methods.run(method, Task(watched, used, settings, found, organs, guides, memory))
+        segmentation = outcome.segmentation(scan.grid, settings)
+        with runtime.stage("Measuring the curves"):
+            curves = regions.curves(watched, segmentation, outcome.totals)
+            overview = watcher.overview(segmentation.labels) if watcher else None
     result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
-    return result.corrected(correction)
+    return quantify(replace(result, warnings=tuple(heard)), settings, correction)
+
+
+def quantify(result: Result, settings: Settings, correction: pvc.Options | None = None) -> Result:
+    """The stages after the curves. `correction` replaces that of the settings."""
+    return result.corrected(correction or pvc.Options.from_settings(settings))
 
 
 def _find_bodies(scan: Scan, settings: Settings, mask: Mask | None, memory: Memory) -> bodies.Outlines:

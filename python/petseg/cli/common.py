@@ -54,7 +54,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=None)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    # Wider than any terminal, so that no value is cut off.
+    Console(markup=False, highlight=False, emoji=False, width=100_000).print(table)
 
 
 @contextmanager

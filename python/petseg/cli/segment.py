@@ -42,8 +42,7 @@ def run(
     from petseg.api.segment import segment
     from petseg.io import outputs
     from petseg.io.text.protocols import Protocol
-    from petseg.store import derivatives
-    from petseg.store.manual_work import protect
+    from petseg.store import derivatives, folder
 
     given = {"frames": reading.frames} | reading.given()
     asked = Protocol.load(protocol).overridden(**settings.given(), **given)
@@ -53,8 +52,7 @@ def run(
     with common.running():
         opened = replace(reading, **asked.reading).load(scan)
         prefix = derivatives.prefix(opened.name, whole.settings.method or "")
-        outputs.check_free(output, prefix, force=common.force)
-        protect(output / prefix)
+        folder.check_free(output, prefix, force=common.force)
         result = segment(
             opened,
             asked.settings,

@@ -1,3 +1,4 @@
+from . import comparison as comparison
 from .page import html as html
 from .plots import plot_curves as plot_curves
 from .plots import plot_projections as plot_projections

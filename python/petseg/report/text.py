@@ -53,7 +53,7 @@ _TOLD = {"method", "parcels", "segments", "preset", "denoise", "scale", "reduce"
 def warnings_of(result: Findings) -> list[str]:
     """What to know before trusting a result: empty frames, motion, gaps, and the limits of its correction."""
     curves, correction = result.curves, result.correction
-    found = list(result.overview.warnings) if result.overview else []
+    found = list(result.warnings)
     if gappy := [curves.names[column] for column in np.flatnonzero(np.isnan(curves.values).any(axis=0))]:
         found.append(f"Gaps in the curves, where the scan holds only NaN: {listed(gappy)}.")
     if correction:
