@@ -72,7 +72,9 @@ def test_conversion_keeps_the_scan_and_not_the_patient(path, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_truncated_voxels_are_refused(copy):
     files, path = copy
-    voxels = [file for file in files if file.suffix not in (".json", ".sif", ".acqtimes", ".hdr", ".hv")][-1]
+    voxels = [
+        file for file in files if file.suffix not in (".json", ".sif", ".acqtimes", ".hdr", ".hv", ".nhdr", ".mhd")
+    ][-1]
     voxels.write_bytes(voxels.read_bytes()[: -300 if path.suffix == ".v" else -20])
     with pytest.raises(PetsegError, match=r"truncated|incomplete"):
         values(load_scan(path))

@@ -81,8 +81,31 @@ def test_a_gzip_stream_is_inflated_once_for_all_frames_and_passes(tmp_path, monk
     monkeypatch.setattr(streaming, "_is_in_memory", lambda folder: False)
     scan, opened, original = load_scan(nifti(tmp_path, "a_pet.nii.gz")), [], raw.opened
     monkeypatch.setattr(raw, "opened", lambda path, at: opened.append(path) or original(path, at))
+    next(scan.frames())  # a pass that stops early
     assert all(np.array_equal(values(scan), DATA) for _ in range(3))
     assert len(opened) == 1
+
+
+def test_a_disk_that_fills_costs_only_time(tmp_path, monkeypatch):
+    def append(spill, frame, original=streaming._Spill.append):
+        if len(spill):
+            raise OSError("No space left on device")
+        original(spill, frame)
+
+    monkeypatch.setattr(streaming, "KEPT_BYTES", 0)
+    monkeypatch.setattr(streaming, "_is_in_memory", lambda folder: False)
+    monkeypatch.setattr(streaming._Spill, "append", append)
+    scan = load_scan(nifti(tmp_path, "a_pet.nii.gz"))
+    assert all(np.array_equal(values(scan), DATA) for _ in range(2))
+
+
+def test_a_gzip_file_that_is_cut_short_fails_in_every_pass(tmp_path):
+    path = nifti(tmp_path, "a_pet.nii.gz", data=np.random.default_rng(0).random((32, 32, 32, 3), "f4"))
+    path.write_bytes(path.read_bytes()[:-2000])
+    scan = load_scan(path)
+    for _ in range(2):
+        with pytest.raises(PetsegError, match="truncated"):
+            values(scan)
 
 
 def test_frames_stream_from_offsets_past_32_bits(tmp_path):

@@ -3,8 +3,9 @@ import nrrd
 import numpy as np
 import pytest
 from nibabel.processing import resample_from_to
+from pydicom import uid
 from scipy.spatial.transform import Rotation
-from writers import AFFINE, SHAPE, dicom, nifti
+from writers import AFFINE, SHAPE, dataset, dicom, nifti, save
 
 from petseg import PetsegError
 from petseg.io import load_labels
@@ -129,3 +130,51 @@ def test_dicom_seg_without_its_empty_slices(tmp_path, kind):
     found = load_labels(tmp_path / "seg.dcm", GRID)
     np.testing.assert_array_equal(found.labels, numbered)
     assert found.names == {1: "a", 2: "b", 3: "c"}
+
+
+def test_names_in_nrrd_keep_all_their_letters(tmp_path):
+    path = seg_nrrd(tmp_path / "a.seg.nrrd", LABELS, [("NAME", 0, 3)])
+    path.write_bytes(path.read_bytes().replace(b"NAME", "Körper 肝脏".encode()))
+    assert load_labels(path).names == {3: "Körper 肝脏"}
+
+
+def square(z, half, kind="CLOSED_PLANAR"):
+    corners = [(-half, -half, z), (half, -half, z), (half, half, z), (-half, half, z)]
+    return dataset(ContourGeometricType=kind, ContourData=np.ravel(corners).tolist())
+
+
+def rtstruct(path, regions):
+    """`regions` gives each name its contours. They are numbered from 0, as some programs do."""
+    made = dataset(SOPClassUID=uid.RTStructureSetStorage, SOPInstanceUID="1.2.8", Modality="RTSTRUCT")
+    made.StructureSetROISequence = [dataset(ROINumber=n, ROIName=name) for n, name in enumerate(regions)]
+    made.ROIContourSequence = [
+        dataset(ReferencedROINumber=n, ROIDisplayColor=[255, 128, 0], ContourSequence=contours)
+        for n, contours in enumerate(regions.values())
+    ]
+    save(made, path)
+    return path
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rtstruct_is_filled_on_any_grid_with_its_holes_and_gaps(tmp_path, seed):
+    levels = [-6, -4, -2, 4, 6]  # none at 0 and 2
+    tube = [square(z, half) for z in levels for half in (9, 4)]
+    path = rtstruct(tmp_path / "rs.dcm", {"tube": tube, "marker": [square(0, 1, "POINT")]})
+    random = np.random.default_rng(seed)
+    matrix = (Rotation.random(rng=random).as_matrix() if seed else np.eye(3)) * (1.1, -1.3, 0.9 if seed % 2 else 3.1)
+    grid = Grid((30, 30, 30), nibabel.affines.from_matvec(matrix, matrix @ [-14.3, -14.6, -14.2]))
+    x, y, z = nibabel.affines.apply_affine(grid.affine, np.indices(grid.shape).T).T
+    side = np.maximum(abs(x), abs(y))
+    expected = (side > 4) & (side < 9) & (abs(z[..., None] - levels).min(axis=-1) < 1)
+    found = load_labels(path, grid)
+    np.testing.assert_array_equal(found.labels, expected)
+    assert (found.names[1], found.colors[1]) == ("tube", "#ff8000")
+
+
+def test_rtstruct_is_in_lps_and_needs_a_scan_with_a_position(tmp_path):
+    triangle = dataset(ContourGeometricType="CLOSED_PLANAR", ContourData=[-9, -18, 34, -6, -18, 34, -8, -15, 34])
+    path = rtstruct(tmp_path / "rs.dcm", {"spot": [triangle]})
+    assert np.argwhere(load_labels(path, GRID).labels).tolist() == [[1, 1, 1]]
+    for grid, message in ((None, "with its scan"), (Grid.unknown(SHAPE, (2, 3, 4)), "--pair-labels position")):
+        with pytest.raises(PetsegError, match=message):
+            load_labels(path, grid)

@@ -4,7 +4,9 @@ import json
 from datetime import datetime, timedelta
 
 import nibabel
+import nrrd
 import numpy as np
+import SimpleITK
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
@@ -226,6 +228,36 @@ def mapped_enhanced(folder):
     return enhanced(folder, maps)
 
 
+def itk(folder, name, *, compress=False, channels=False):
+    """As ITK writes it: with time as a fourth axis, or as the channels of each voxel."""
+    volumes = [SimpleITK.GetImageFromArray(frame) for frame in DATA.T]
+    for volume in volumes:
+        volume.SetSpacing(VOXEL_MM)
+        volume.SetOrigin((-10, -20, 30))
+    SimpleITK.WriteImage((SimpleITK.Compose if channels else SimpleITK.JoinSeries)(volumes), folder / name, compress)
+    sidecar(folder / "a.json")
+    return folder / name
+
+
+def slicer_sequence(folder):
+    header = {"space": "right-anterior-superior", "space origin": AFFINE[:3, 3], "kinds": ["list", *["domain"] * 3]}
+    header["space directions"] = [[np.nan] * 3, *AFFINE[:3, :3].T]
+    nrrd.write(str(folder / "a.nrrd"), np.moveaxis(DATA, 3, 0).astype(">f8"), header)
+    sidecar(folder / "a.json")
+    return folder / "a.nrrd"
+
+
+def series_per_frame(folder, edit=lambda image, frame, z: None):
+    """The series' numbers fall as time goes on."""
+
+    def apart(image, frame, z):
+        image.update({"SeriesInstanceUID": f"1.2.9.{frame}", "SeriesNumber": 9 - frame, "NumberOfTimeSlices": 1})
+        image.SeriesType = ["STATIC", "IMAGE"]
+        return edit(image, frame, z)
+
+    return dicom(folder, apart)
+
+
 WRITERS = {
     "nifti": nifti,
     "nifti-gz": lambda folder: nifti(folder, "a_pet.nii.gz"),
@@ -237,7 +269,15 @@ WRITERS = {
     "inveon": inveon,
     "interfile": interfile,
     "ecat": ecat,
+    "nrrd": lambda folder: itk(folder, "a.nrrd"),
+    "nrrd-detached-gzip": lambda folder: itk(folder, "a.nhdr", compress=True),
+    "nrrd-channels": lambda folder: itk(folder, "a.nrrd", channels=True),
+    "nrrd-sequence": slicer_sequence,
+    "metaimage": lambda folder: itk(folder, "a.mha"),
+    "metaimage-detached-zlib": lambda folder: itk(folder, "a.mhd", compress=True),
+    "metaimage-channels": lambda folder: itk(folder, "a.mha", channels=True),
     "dicom": dicom,
+    "dicom-series-per-frame": series_per_frame,
     "dicom-implicit": lambda folder: dicom(folder, syntax=uid.ImplicitVRLittleEndian),
     "dicom-big-endian": lambda folder: dicom(folder, syntax=uid.ExplicitVRBigEndian),
     "dicom-rle": lambda folder: dicom(folder, syntax=uid.RLELossless),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
-from petseg.io.images.reading import Reading
+from petseg.io.reading import Reading
 
 if TYPE_CHECKING:
     from petseg.model.scan import Scan

@@ -1,9 +1,9 @@
 from .images.nifti import write_frames as write_frames
 from .images.nifti import write_labels as write_labels
-from .images.reading import Reading as Reading
 from .images.scans import load_scan as load_scan
 from .labels.label_tables import read_label_table as read_label_table
 from .labels.loading import load_labels as load_labels
+from .reading import Reading as Reading
 from .text.classes import load_classes as load_classes
 from .text.classes import write_classes as write_classes
 from .text.curve_tables import read_curves as read_curves

@@ -10,7 +10,7 @@ _EXTENSIONS = re.compile(r"(\.seg)?(\.(img|i|v)\.hdr|\.[a-z][a-z0-9]{0,4})?(\.gz
 
 
 def existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path raises on a name like "~x.nii"
     if not path.exists():
         raise PetsegError(f"{path} does not exist. Check the path, and put it in quotes if it has spaces.")
     if not (path.is_file() or path.is_dir()):

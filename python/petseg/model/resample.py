@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.model.grid import Grid
+from petseg.model.runs import Runs
 from petseg.model.segmentation import Labels, Segmentation
 
 _FIRST_TEMPLATE_CODE = 3  # NIfTI's codes from here on name a template, such as Talairach or MNI
@@ -58,7 +59,7 @@ def onto(segmentation: Segmentation, grid: Grid) -> Segmentation:
         return replace(segmentation, grid=grid)
     labels = resample_labels(segmentation.labels, source, grid)
     # The hierarchy and the history are of the other grid.
-    moved = replace(segmentation, labels=labels, grid=grid, hierarchy=None, history=None)
+    moved = replace(segmentation, runs=Runs.of(labels), grid=grid, hierarchy=None, history=None)
     lost = [segmentation.name(label) for label in segmentation.sizes if label not in moved.sizes]
     if lost and not moved.sizes:
         raise PetsegError(

@@ -7,9 +7,9 @@ from pathlib import Path
 from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.nifti import dimensions
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import beside, companion
+from petseg.io.reading import Reading
 from petseg.model.grid import Grid
 
 _HEADER_BYTES = 348

@@ -12,8 +12,8 @@ from petseg._base.limits import MAX_FRAMES, check_size
 from petseg._base.units import becquerels_per_ml
 from petseg._core import PetsegError
 from petseg.io.images import raw
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, gated, tracer_facts
+from petseg.io.reading import Reading
 from petseg.model.grid import Grid
 from petseg.model.scan import Subject
 from petseg.model.timing import Timing, clock_time

@@ -3,30 +3,24 @@
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from petseg._base.units import tidy_units
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.io.images.formats import identify, open_image
-from petseg.io.images.interfile import is_second_header
 from petseg.io.images.joining import join
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
-from petseg.io.paths import beside, visible_files
+from petseg.io.paths import beside
+from petseg.io.reading import Reading
 from petseg.io.text.sidecar import ACQUISITION_KEYS, read_sidecar, sidecar_timing
 
 
-def images_in(folder: Path) -> list[Path]:
-    """One file for each image, in the order of their names with numbers read as numbers."""
-    readers = {found[1]: found[0] for file in visible_files(folder) if (found := identify(file))}
-    return [file for file, reader in readers.items() if reader != "interfile" or not is_second_header(file)]
-
-
-def read(folder: Path, reading: Reading) -> Stored:
-    files = _numbered(images_in(folder), folder)
-    frames = [open_image(file, reading) for file in files]
+def read(folder: Path, images: list[Path], open_file: Callable[[Path, Reading], Stored], reading: Reading) -> Stored:
+    """The scan whose frames are among the folder's `images`."""
+    files = _numbered(images, folder)
+    frames = [open_file(file, reading) for file in files]
     if len(frames) == 1:
         return replace(frames[0], only_file=files[0])
     for file, frame in zip(files, frames, strict=True):

@@ -16,10 +16,10 @@ from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.joining import join
 from petseg.io.images.patient_position import AXES, directions, gantry_grid
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, gated, tracer_facts
 from petseg.io.images.text_header import TextHeader, header_lines
 from petseg.io.paths import beside, companion
+from petseg.io.reading import Reading
 from petseg.io.text.tables import plain_key
 from petseg.model.grid import LPS_TO_RAS, Grid
 from petseg.model.scan import Subject

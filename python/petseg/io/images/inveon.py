@@ -14,10 +14,10 @@ from petseg._base.units import BECQUERELS
 from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.patient_position import gantry_grid
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, gated, tracer_facts
 from petseg.io.images.text_header import TextHeader, header_lines
 from petseg.io.paths import companion, find
+from petseg.io.reading import Reading
 from petseg.model.scan import Subject
 from petseg.model.timing import Timing
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from petseg._base.limits import check_size
 from petseg._base.units import half_life, number, tidy_units
 from petseg._core import PetsegError
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored, multi_pass, time_of_day, within_half_a_day
+from petseg.io.reading import Reading
 from petseg.model.grid import Grid
 from petseg.model.timing import Timing
 

@@ -1,9 +1,9 @@
-"""MetaImage (.mha, or .mhd with its data file), read by SimpleITK."""
+"""MetaImage (.mha, or .mhd with its data file).
+
+SimpleITK reads the header. The voxels are streamed here, since it would hold a compressed scan in memory whole.
+"""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from petseg._base.limits import check_size
 from petseg._core import PetsegError
 from petseg.io.images import raw
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.images.text_header import TextHeader
 from petseg.io.paths import companion
+from petseg.io.reading import Reading
 from petseg.model.grid import LPS_TO_RAS, Grid
 
 _HEADER_BYTES = 2**20
@@ -28,57 +28,43 @@ def recognises(head: bytes) -> bool:
 
 
 def read(path: Path, reading: Reading) -> Stored:
-    header = _header(path)
-    sizes, channels = header.numbers("DimSize"), header.integer("ElementNumberOfChannels", default=1)
-    if len(sizes) not in (3, 4) or (len(sizes) == 4 and channels != 1):
-        raise PetsegError(f"{path.name} has the sizes {header.text('DimSize')}, not (x, y, z) or (x, y, z, frames).")
-    x, y, z, n_frames, *_ = map(int, (*sizes, channels))
+    header, header_bytes = _header(path)
+    sizes = [int(size) for size in header.numbers("DimSize")]
+    channels = header.integer("ElementNumberOfChannels", default=1)
+    if len(sizes) != header.integer("NDims") or not (len(sizes) == 3 or (len(sizes), channels) == (4, 1)):
+        raise PetsegError(f"{path.name} has the sizes {sizes[:9]}, not (x, y, z) or (x, y, z, frames).")
+    x, y, z, n_frames, *_ = *sizes, channels
     check_size((x, y, z), n_frames, path.name)
     if not header.text("ElementSpacing", "ElementSize"):
         raise PetsegError(f"{path.name} gives no voxel size. Add a line 'ElementSpacing = ...' in millimetres.")
-    compressed = header.text("CompressedData").lower() == "true"
-    with _reader(path) as reader:
-        import SimpleITK
-
-        value = SimpleITK.GetArrayFromImage(SimpleITK.Image([1, 1], reader.GetPixelID()))
-        _check_data(header, prod((x, y, z, n_frames)) * value.itemsize, compressed)
-        directions = np.reshape(reader.GetDirection(), (len(sizes), -1)) * reader.GetSpacing()
-        placed = np.column_stack([directions[:3, :3], reader.GetOrigin()[:3]])
+    affine, dtype = _by_itk(path)
+    first = _first_block(header, header_bytes, dtype, prod(sizes) * channels)
     oriented = bool(header.text("TransformMatrix", "Rotation", "Orientation", "Offset", "Position", "Origin"))
-    whole = compressed or len(sizes) == 3
+    layout = ([channels, *sizes], (1, 2, 3)) if channels > 1 else (sizes, (0, 1, 2))
     return Stored(
-        grid=Grid((x, y, z), LPS_TO_RAS @ np.vstack([placed, (0, 0, 0, 1)]), oriented),
+        grid=Grid((x, y, z), affine, oriented),
         n_frames=n_frames,
-        read=partial(_all_at_once if whole else _one_by_one, path),
-        costly=compressed or channels > 1,
+        read=raw.array_reader(first, *layout),
+        costly=first.packed_at is not None or channels > 1,
         origins={
             "format": "MetaImage",
             "grid": "TransformMatrix and Offset" if oriented else "voxel sizes alone",
-            "values": value.dtype.name,
+            "values": dtype.name,
         },
     )
 
 
-def _header(path: Path) -> TextHeader:
-    """The keys that are checked before SimpleITK acts on them. ElementDataFile is the last."""
-    found = re.match(rb"(?s).*?ElementDataFile[^\r\n]*", raw.head(path, _HEADER_BYTES))
+def _header(path: Path) -> tuple[TextHeader, int]:
+    """The keys, of which ElementDataFile is the last, and their size in bytes."""
+    found = re.match(rb"(?s).*?ElementDataFile[^\n]*\n?", raw.head(path, _HEADER_BYTES))
     if not found:
         raise PetsegError(f"{path.name} is truncated or damaged: it lacks ElementDataFile. Copy or export it again.")
     pairs = (line.partition("=") for line in found[0].decode(errors="replace").splitlines())
-    return TextHeader(path, ((key, value) for key, _, value in pairs))
+    return TextHeader(path, ((key, value) for key, _, value in pairs)), found.end()
 
 
-def _check_data(header: TextHeader, promised: int, compressed: bool) -> None:
-    named = header.text("ElementDataFile")
-    data = header.path if named.upper() == "LOCAL" else companion(header.path, ".raw", named=named)
-    if data != header.path and data.name != named.removeprefix("./"):
-        raise PetsegError(f"{header.path.name} names the data file {named!r}. Change that line to {data.name}.")
-    if promised > data.stat().st_size * (raw.BEST_DEFLATE_RATIO if compressed else 1):
-        raise PetsegError(f"{data.name} is truncated: the header promises {promised} bytes. Copy or export it again.")
-
-
-@contextmanager
-def _reader(path: Path) -> Iterator[Any]:
+def _by_itk(path: Path) -> tuple[NDArray[np.float64], np.dtype[Any]]:
+    """The affine, and the type of the voxels."""
     import SimpleITK
 
     reader = SimpleITK.ImageFileReader()
@@ -86,31 +72,28 @@ def _reader(path: Path) -> Iterator[Any]:
         reader.SetImageIO("MetaImageIO")
         reader.SetFileName(str(path))
         reader.ReadImageInformation()
-        yield reader
+        dtype = SimpleITK.GetArrayFromImage(SimpleITK.Image([1, 1], reader.GetPixelID())).dtype
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[-1][:200]
         raise PetsegError(f"{path.name} is truncated or damaged MetaImage ({reason}). Export it again.") from error
+    steps = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1)) * reader.GetSpacing()
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([steps[:3, :3], reader.GetOrigin()[:3]])
+    return LPS_TO_RAS @ affine, dtype
 
 
-def _voxels(reader: Any) -> NDArray[Any]:
-    from SimpleITK import GetArrayFromImage
+def _first_block(header: TextHeader, header_bytes: int, dtype: np.dtype[Any], count: int) -> raw.Block:
+    def is_true(*keys: str) -> bool:
+        return header.text(*keys).lower().startswith(("t", "1"))
 
-    return GetArrayFromImage(reader.Execute()).T
-
-
-def _one_by_one(path: Path) -> Iterator[NDArray[Any]]:
-    with _reader(path) as reader:
-        *shape, n_frames = reader.GetSize()
-        for index in range(n_frames):
-            reader.SetExtractIndex((0, 0, 0, index))
-            reader.SetExtractSize((*shape, 1))
-            yield _voxels(reader)[..., 0]
-
-
-def _all_at_once(path: Path) -> Iterator[NDArray[Any]]:
-    """A compressed file, and one whose frames are the channels of its voxels, cannot be read in parts."""
-    with _reader(path) as reader:
-        voxels = _voxels(reader)
-        if reader.GetDimension() == 4:
-            voxels = np.moveaxis(voxels, 3, 0)
-    return map(np.asfortranarray, voxels if voxels.ndim == 4 else voxels[None])
+    named = header.text("ElementDataFile")
+    if named.upper().startswith("LIST") or "%" in named or (header.text("BinaryData") and not is_true("BinaryData")):
+        raise PetsegError(f"The voxels of {header.path.name} are text, or in several files. Save it as one .mha file.")
+    local = named.upper() == "LOCAL"
+    data = header.path if local else companion(header.path, ".raw", named=named)
+    dtype = dtype.newbyteorder(">" if is_true("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<")
+    start = header.integer("HeaderSize", default=0) or (header_bytes if local else 0)
+    if is_true("CompressedData"):
+        return raw.Block(data, 0, dtype, packed_at=max(start, 0))
+    # A HeaderSize of -1 means that the voxels end with the file.
+    return raw.Block(data, data.stat().st_size - count * dtype.itemsize if start == -1 else start, dtype)

@@ -17,9 +17,9 @@ from petseg._base import runtime
 from petseg._base.limits import MAX_TEXT_BYTES, check_size
 from petseg._core import PetsegError
 from petseg.io.images import raw
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import companion
+from petseg.io.reading import Reading
 from petseg.model.grid import Forms, Grid
 
 MILLIMETRES = {"meter": 1e3, "mm": 1.0, "micron": 1e-3}

@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from petseg._base.limits import MAX_VOXELS, check_size
+from petseg._base.limits import check_size
 from petseg._core import PetsegError
 from petseg.io.images import raw
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.paths import companion
+from petseg.io.reading import Reading
 from petseg.model.grid import Grid
 
 _TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1), "lps": (-1, -1, 1)}
@@ -60,20 +58,11 @@ def read(path: Path, reading: Reading) -> Stored:
         n_frames = next((size for axis, size in enumerate(sizes) if axis not in spatial), 1)
         check_size((x, y, z), n_frames, path.name)
         grid, first = _grid(header, (x, y, z), spatial, path), _first_block(header, header_bytes, prod(sizes), path)
-    if spatial == [0, 1, 2]:
-        blocks = first.repeated(n_frames, grid.n_voxels)
-        raw.check_blocks(blocks, grid.shape)
-        read_frames = partial(raw.read_blocks, blocks, grid.shape)
-    else:
-        if prod(sizes) > 4 * MAX_VOXELS:
-            raise PetsegError(f"{path.name} is past the limit for interleaved frames. Save it with time last.")
-        raw.check_blocks([first], sizes)
-        read_frames = partial(_interleaved, first, sizes, spatial)
     return Stored(
         grid=grid,
         n_frames=n_frames,
-        read=read_frames,
-        costly=first.gzip_at is not None or spatial != [0, 1, 2],
+        read=raw.array_reader(first, sizes, spatial),
+        costly=first.packed_at is not None or spatial != [0, 1, 2],
         origins={
             "format": "NRRD",
             "grid": "space directions and origin" if grid.oriented else "voxel sizes alone",
@@ -120,7 +109,7 @@ def _first_block(header: dict[str, Any], header_bytes: int, count: int, path: Pa
     dtype = _dtype(header["type"]).newbyteorder(">" if header.get("endian") == "big" else "<")
     skip = int(header.get("byte skip", header.get("byteskip", 0)))
     if encoding != "raw":
-        return raw.Block(data, skip, dtype, gzip_at=start)
+        return raw.Block(data, skip, dtype, packed_at=start)
     # A skip of -1 means that the voxels end with the file.
     return raw.Block(data, data.stat().st_size - count * dtype.itemsize if skip == -1 else start + skip, dtype)
 
@@ -131,10 +120,3 @@ def _dtype(name: str) -> np.dtype[Any]:
     if not re.fullmatch(r"int(8|16|32|64)|f[48]", bare := _C_TYPES.get(bare, bare)):
         raise ValueError(f"the type {name}")
     return np.dtype("u" * name.startswith("u") + bare)
-
-
-def _interleaved(block: raw.Block, sizes: list[int], spatial: list[int]) -> Iterator[NDArray[Any]]:
-    """Frames whose values alternate in the file, as in Slicer's sequences and layers, can only be read all at once."""
-    (flat,) = raw.read_blocks([block], (sizes[0], sizes[1], prod(sizes[2:])))
-    volumes = np.moveaxis(flat.reshape(sizes, order="F"), spatial, [1, 2, 3])
-    return map(np.asfortranarray, volumes)

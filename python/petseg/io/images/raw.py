@@ -1,8 +1,10 @@
 """Voxels stored one after another in a file, plain or gzipped: the body of most formats."""
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from math import prod
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.limits import MAX_VOXELS
 from petseg._core import PetsegError
 
 HEADERLESS = (".img", ".i33", ".i", ".v", ".raw", ".dat")
@@ -25,7 +28,7 @@ BEST_DEFLATE_RATIO = 1032
 class Block:
     """One frame: value = stored x slope + intercept. The slope may be one number for each plane.
 
-    Where a gzip stream follows a plain header, `gzip_at` is its place in the file and `offset` counts within it.
+    Where a gzip or zlib stream follows a plain header, it begins at `packed_at`, and `offset` counts within it.
     """
 
     path: Path
@@ -33,7 +36,7 @@ class Block:
     dtype: np.dtype[Any]
     slope: float | Sequence[float] = 1.0
     intercept: float = 0.0
-    gzip_at: int | None = None
+    packed_at: int | None = None
 
     def repeated(self, n_frames: int, n_voxels: int) -> list["Block"]:
         """This frame and those that follow it without a gap."""
@@ -46,6 +49,29 @@ def is_gzip(path: Path) -> bool:
         return file.read(3) == _GZIP and path.suffix.lower() not in HEADERLESS
 
 
+class _ZlibReader(io.RawIOBase):
+    """A zlib stream as a file that is read from start to end. The library has this for gzip only."""
+
+    def __init__(self, packed: BinaryIO) -> None:
+        from isal import igzip_lib
+
+        self._packed, self._inflater = packed, igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not (data or self._inflater.eof):
+            more = self._packed.read(_CHUNK_BYTES) if self._inflater.needs_input else None
+            data = self._inflater.decompress(more or b"", min(len(buffer), 8 * _CHUNK_BYTES))
+            if more == b"" and not (data or self._inflater.eof):
+                raise EOFError("the stream ends early")
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        """Frames follow each other without gaps, so the stream is already there."""
+        return offset
+
+
 def gzip_errors() -> tuple[type[Exception], ...]:
     from isal import igzip, isal_zlib
 
@@ -53,9 +79,9 @@ def gzip_errors() -> tuple[type[Exception], ...]:
 
 
 @contextmanager
-def opened(path: Path, gzip_at: int | None = None) -> Iterator[BinaryIO]:
+def opened(path: Path, packed_at: int | None = None) -> Iterator[BinaryIO]:
     """The file's bytes, inflated if it is gzipped."""
-    if gzip_at is None and not is_gzip(path):
+    if packed_at is None and not is_gzip(path):
         with path.open("rb", buffering=0) as file:
             yield file
         return
@@ -63,9 +89,9 @@ def opened(path: Path, gzip_at: int | None = None) -> Iterator[BinaryIO]:
 
     try:
         with path.open("rb") as packed:
-            packed.seek(gzip_at or 0)
-            with igzip.open(packed, "rb") as file:
-                yield file
+            packed.seek(min(packed_at or 0, path.stat().st_size))
+            with igzip.open(packed, "rb") if packed.peek(3).startswith(_GZIP) else _ZlibReader(packed) as file:
+                yield file  # type: ignore[misc]
     except gzip_errors() as error:
         raise _damaged(path, f"its compressed data are broken ({error})") from None
 
@@ -85,7 +111,7 @@ def check_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> None:
         promised = max(block.offset + prod(shape) * block.dtype.itemsize for block in own)
         size = path.stat().st_size
         # A gzip file shows that it is cut short only when it is inflated.
-        if promised > size * (BEST_DEFLATE_RATIO if own[0].gzip_at is not None or is_gzip(path) else 1):
+        if promised > size * (BEST_DEFLATE_RATIO if own[0].packed_at is not None or is_gzip(path) else 1):
             raise _damaged(path, f"the header promises {promised} bytes, more than a file of {size} can hold")
 
 
@@ -93,13 +119,32 @@ def read_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> Iterator[NDArr
     """One pass over the frames. A file stays open between its frames, so a gzip stream is inflated once."""
     for path, group in groupby(blocks, lambda block: block.path):
         *others, last = group
-        with opened(path, last.gzip_at) as file:
+        with opened(path, last.packed_at) as file:
             for block in others:
                 yield _read(file, block, shape)
             frame = _read(file, last, shape)
             file.read(1)  # reaching the end of a gzip stream verifies its checksum
         yield frame
         del frame
+
+
+def array_reader(first: Block, sizes: Sequence[int], spatial: Sequence[int]) -> Callable[[], Iterator[NDArray[Any]]]:
+    """What starts a pass over one stored array, whose axes `spatial` are x, y and z and whose other axis is time."""
+    shape = [sizes[axis] for axis in spatial]
+    if list(spatial) == [0, 1, 2]:
+        blocks = first.repeated(prod(sizes[3:]), prod(shape))
+        check_blocks(blocks, shape)
+        return partial(read_blocks, blocks, shape)
+    if prod(sizes) > 4 * MAX_VOXELS:
+        raise PetsegError(f"{first.path.name} is past the limit for interleaved frames. Save it with time last.")
+    check_blocks([first], sizes)
+
+    def interleaved() -> Iterator[NDArray[Any]]:
+        # The frames' values alternate in the file, as in Slicer's sequences, so they can only be read all at once.
+        (flat,) = read_blocks([first], (sizes[0], sizes[1], prod(sizes[2:])))
+        return map(np.asfortranarray, np.moveaxis(flat.reshape(sizes, order="F"), spatial, [1, 2, 3]))
+
+    return interleaved
 
 
 def _read(file: BinaryIO, block: Block, shape: Sequence[int]) -> NDArray[Any]:

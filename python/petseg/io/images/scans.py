@@ -15,10 +15,10 @@ from petseg.io.images import streaming
 from petseg.io.images.decay_reference import with_decay_reference
 from petseg.io.images.formats import open_image
 from petseg.io.images.nifti import MILLIMETRES
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
 from petseg.io.images.unmeasured import as_missing
 from petseg.io.paths import beside, existing, find, stem
+from petseg.io.reading import Reading
 from petseg.io.text.sidecar import ACQUISITION_KEYS, read_sidecars, sidecar_timing
 from petseg.io.text.subjects import with_subject
 from petseg.io.text.timing_files import Frames, blaming, load_timing, read_timing

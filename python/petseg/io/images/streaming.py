@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -30,42 +31,68 @@ def memory(stored: Stored, *, keep: bool) -> int:
 
 def passes(stored: Stored, *, keep: bool) -> Callable[[], Iterator[Volume]]:
     """The `read` of a Scan."""
-    copies: list[list[Volume] | _Spill] = []
     large = 4 * stored.grid.n_voxels > _SMALL_FRAME_BYTES and stored.n_frames > 1
     ahead: Callable[[Iterator[Volume]], Iterator[Volume]] = _ahead if large else iter
 
-    def first_pass() -> Iterator[Volume]:
-        copy: list[Volume] | _Spill | None = None
-        if keep and stored.costly:
-            copy = [] if _is_kept(stored) else _Spill.if_room(stored)
-        # Writing a frame takes about as long as inflating one, so the reading thread is spared it.
-        frames = ahead(map(_as_volume, stored.read()))
-        for count in range(1, stored.n_frames + 1):  # enumerate would hold each frame while the next is read
-            frame = next(frames)
-            try:
-                if copy is not None:
-                    copy.append(frame)
-                    if count == stored.n_frames:
-                        copies[:] = [copy]
-            except OSError:  # the disk has filled, so later passes read the source again
-                copy = None
+    def decode(first: int = 0) -> Iterator[Volume]:
+        return ahead(map(_as_volume, islice(stored.read(), first, None)))
+
+    if not (keep and stored.costly):
+        return decode
+    copy: list[Volume] | _Spill | None = [] if _is_kept(stored) else _Spill.if_room(stored)
+    if copy is None:
+        return decode
+    decoded = _Decoded(decode, copy, stored.n_frames)
+    return lambda: ahead(decoded.frames()) if isinstance(copy, _Spill) and decoded.is_whole else decoded.frames()
+
+
+class _Decoded:
+    """Frames that are decoded once and then copied, also where a pass stops early or two run side by side."""
+
+    def __init__(self, decode: Callable[[int], Iterator[Volume]], copy: "list[Volume] | _Spill", n_frames: int) -> None:
+        self._decode, self._copy, self._n_frames = decode, copy, n_frames
+        self._source: Iterator[Volume] | None = None
+        self._has_room = True
+        self._lock = threading.Lock()
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self._copy) == self._n_frames
+
+    def frames(self) -> Iterator[Volume]:
+        for index in range(self._n_frames):
+            frame = self._frame(index)
+            if frame is None:
+                yield from self._decode(index)
+                return
             yield frame
             del frame
 
-    def read() -> Iterator[Volume]:
-        if not copies:
-            return first_pass()
-        return iter(copies[0]) if _is_kept(stored) else ahead(iter(copies[0]))
-
-    return read
+    def _frame(self, index: int) -> Volume | None:
+        """None if it is not in the copy and the disk has filled."""
+        with self._lock:
+            if index < len(self._copy):
+                return self._copy[index]
+            if not self._has_room:
+                return None
+            # The source is taken out while it runs, so that after an error the next pass starts a new one.
+            source, self._source = self._source or self._decode(index), None
+            frame = next(source)
+            try:
+                self._copy.append(frame)
+            except OSError:
+                self._has_room = False
+            if self._has_room and not self.is_whole:
+                self._source = source
+            return frame
 
 
 class _Spill:
     """Decoded frames in a temporary file without a name, which the system removes however the process ends."""
 
     def __init__(self, stored: Stored) -> None:
-        self._stored = stored
-        self._lock = threading.Lock()
+        self._shape, self._count = stored.grid.shape, 0
+        self._frame_bytes = 4 * stored.grid.n_voxels
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
@@ -78,17 +105,18 @@ class _Spill:
         except OSError:
             return None
 
+    def __len__(self) -> int:
+        return self._count
+
     def append(self, frame: Volume) -> None:
+        self._file.seek(self._count * self._frame_bytes)
         self._file.write(frame.T.data)
         self._file.flush()
+        self._count += 1
 
-    def __iter__(self) -> Iterator[Volume]:
-        return (_as_volume(self._read(index).T) for index in range(self._stored.n_frames))
-
-    def _read(self, index: int) -> Volume:
-        with self._lock:
-            self._file.seek(4 * self._stored.grid.n_voxels * index)
-            return raw.fill(self._file, np.empty(self._stored.grid.shape[::-1], np.float32), "The temporary copy")
+    def __getitem__(self, index: int) -> Volume:
+        self._file.seek(index * self._frame_bytes)
+        return _as_volume(raw.fill(self._file, np.empty(self._shape[::-1], np.float32), "The temporary copy").T)
 
 
 def _is_in_memory(folder: Path) -> bool:

@@ -42,7 +42,7 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
             done += 1
         else:
             return
-        # Starting again lets this pass use the frames that the survey has just decoded and kept.
+        # Starting again frees the reader's frames during the survey.
         for missing, frame in islice(zip(unmeasured(), read(), strict=True), done, None):
             yield _with_nan(frame, axis, missing) if missing.any() else frame
 
@@ -50,7 +50,7 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
 
 
 def _empty(slices: NDArray[np.float32]) -> NDArray[np.bool_]:
-    empty = ~slices[:, :, ::_SAMPLING].any(axis=(1, 2))
+    empty = np.asarray(~slices[:, :, ::_SAMPLING].any(axis=(1, 2)))
     empty[empty] = [not slices[index].any() for index in np.flatnonzero(empty)]
     return empty
 

@@ -12,9 +12,9 @@ import numpy as np
 from petseg._core import PetsegError
 from petseg.io.images import dicom, nifti, nrrd, raw
 from petseg.io.images.dicom.files import parsing, read_header
-from petseg.io.images.formats import open_image
-from petseg.io.images.frame_folder import images_in
+from petseg.io.images.formats import images_in, open_image
 from petseg.io.images.scans import load_scan
+from petseg.io.labels import read_seg, rtstruct, seg_nrrd
 from petseg.io.labels.label_tables import read_label_table
 from petseg.io.labels.masks import combine, to_labels
 from petseg.io.paths import beside, existing, find, inherited, stem
@@ -65,8 +65,6 @@ def load_names(source: Path) -> Segmentation:
     elif nifti.recognises(raw.head(path)):
         names = nifti.embedded_names(path)
     elif dicom.recognises(raw.head(path)) and _is_outlines(dataset := read_header(path)):
-        from petseg.io.labels import rtstruct
-
         with parsing(path):
             names, colors = rtstruct.legend(dataset)
     else:
@@ -124,12 +122,8 @@ def _from_file(path: Path, grid: Grid | None) -> Segmentation:
         return _from_folder(path, grid)
     head = raw.head(path)
     if nrrd.recognises(head):
-        from petseg.io.labels import seg_nrrd
-
         return seg_nrrd.read(path)
     if dicom.recognises(head):
-        from petseg.io.labels import read_seg, rtstruct
-
         dataset = read_header(path)
         return rtstruct.read(path, dataset, grid) if _is_outlines(dataset) else read_seg.read(path, dataset)
     stored = open_image(path)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from petseg._base.limits import MAX_LABEL
 from petseg._core import PetsegError
 from petseg.io.images import nrrd
-from petseg.io.images.reading import Reading
 from petseg.io.labels.label_tables import hex_color
 from petseg.io.labels.masks import combine, to_labels
+from petseg.io.reading import Reading
 from petseg.model.grid import Grid
 from petseg.model.segmentation import Segmentation
 

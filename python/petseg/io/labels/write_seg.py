@@ -9,9 +9,9 @@ import numpy as np
 from petseg._core import PetsegError, __version__
 from petseg.io.images.dicom import read_folder, series_files, slices, stack
 from petseg.io.images.dicom.files import read_header
-from petseg.io.images.reading import Reading
 from petseg.io.labels.label_tables import rgb_color
 from petseg.io.labels.read_seg import OWN_NUMBER
+from petseg.io.reading import Reading
 from petseg.model.resample import onto
 from petseg.model.segmentation import Segmentation
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from petseg._core import PetsegError
 from petseg.io import outputs
-from petseg.io.images.reading import KINDS, Reading
 from petseg.io.paths import names_file
+from petseg.io.reading import KINDS, Reading
 from petseg.io.text.classes import load_classes
 from petseg.io.text.tables import plain_key, read_text
 from petseg.io.text.timing_files import load_timing

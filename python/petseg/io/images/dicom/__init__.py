@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from petseg._core import PetsegError
+from petseg.io.images.dicom import clock, decay, facts, pixels, slices, stack
 from petseg.io.images.dicom.files import File, ambiguous, choose_series, read_files, recognises, walk
 from petseg.io.images.joining import follow_each_other, join
-from petseg.io.images.reading import Reading
 from petseg.io.images.stored import Stored
+from petseg.io.reading import Reading
 
 __all__ = ["read", "read_folder", "recognises", "series_files"]
 
@@ -41,26 +42,19 @@ def read_folder(folder: Path, reading: Reading) -> Stored | None:
     names = [f"series {group[0].tags.SeriesNumber}" for group in groups]
     if reading.series and "," in reading.series:
         return join([_series(group)[0] for group in groups], names, reading)
-    parts = _parts_of_one_scan(groups)
-    if not parts:
+    try:
+        parts, headers = zip(*map(_series, groups), strict=True)
+        identities = {tuple(map(header.get, _OF_ONE_SCAN)) for header in headers}
+        is_one_scan = len(identities) == 1 and follow_each_other(parts)
+    except PetsegError as error:
+        raise PetsegError(f"{ambiguous(groups, reading.series)}\nOne of them cannot be read: {error}") from error
+    if not is_one_scan:
         raise ambiguous(groups, reading.series)
     return join(parts, names, reading)
 
 
-def _parts_of_one_scan(groups: list[list[File]]) -> list[Stored]:
-    """The series, if they are of one reconstruction and follow each other in time on one grid."""
-    with suppress(PetsegError):
-        parts, headers = zip(*map(_series, groups), strict=True)
-        identities = {tuple(map(header.get, _OF_ONE_SCAN)) for header in headers}
-        if len(identities) == 1 and follow_each_other(parts):
-            return list(parts)
-    return []
-
-
 def _series(files: list[File]) -> tuple[Stored, dict[str, str]]:
     """One series, and the header of its first image."""
-    from petseg.io.images.dicom import clock, decay, facts, pixels, slices, stack
-
     found = slices.of_files(files)
     attributes = slices.attributes(found[0])
     frames, grid = stack.arrange(found, attributes)
