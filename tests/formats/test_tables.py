@@ -177,3 +177,10 @@ def test_a_cohort_table_is_not_guessed_at(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(PetsegError, match=message):
         read_cohort(tmp_path / "a.csv")
+
+
+def test_a_class_file_of_the_first_format_opens_whatever_its_names(tmp_path):
+    text = "# petseg classes: format 1\n# mask: body\ntime_s\tmid\tend\t2\n5\t1\t-1\t0\n20\t2\t0.5\t1\n"
+    (tmp_path / "a.tsv").write_text(text)
+    expected = {"names": ["mid", "end", "2"], "times": [5, 20], "values": [[1, -1, 0], [2, 0.5, 1]], "mask": "body"}
+    assert load_classes(tmp_path / "a.tsv").plain() == expected

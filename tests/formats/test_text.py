@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from writers import START, nifti, sidecar
 
-from petseg import PetsegError, Timing
+from petseg import PetsegError, Protocol, Settings, Timing
 from petseg.io import load_scan, load_timing, read_label_table
 from petseg.io.text.tables import read_table, write_tsv
 
@@ -39,6 +39,9 @@ def saved(tmp_path):
         "Time unit: min\nstart,end\n0,0.125\n0.125,0.5\n1,2\n",
         "Frame times in minutes\n0,0.125\n0.125,0.375\n1,1\n",
         "A 60 min scan\nstart,end\n0,7.5\n7.5,30\n# a pause\n60,120\n",
+        "Frame times (scan 3), day 2\nstart,end\n0,7.5\n7.5,30\n60,120\n",
+        "# Acquisition times (start end) in minutes\n3 # Number\n0 0.125\n0.125 0.5\n1 2\n",
+        "# Acquisition times\n3\n0,7.5\n7.5,30\n60,120\n",
         "start,duration\nmin,s\n0,7.5\n0.125,22.5\n1,60\n",
         "#,mid_s,end_s\n1,3.75,7.5\n2,18.75,30\n3,90,120\n",
         "15-Jun-2021 12:00:00 3 4 1\n0 7.5 0 0\n7.5 30 0 0\n60 120 0 0\n",
@@ -69,6 +72,8 @@ def test_timing_tables_as_people_save_them(saved, text):
         ("start (ticks),end (ticks)\n0,10\n10,20\n", r"'start \(ticks\)'"),
         ("Time unit: ticks\nstart,end\n0,10\n10,20\n", "'ticks'"),
         ("Time (s),Duration (s)\n1800,60\n1860,60\n", r"'Time \(s\)'"),
+        ("Minutes after injection\nstart,end\n0,10\n10,20\n", "unit of time unclear"),
+        ("60\n7,5\n22,5\n30,5\n", "lone number 60"),
         ("strat,duration\n1800,60\n1860,60\n", "'strat'"),
         ("clock,duration\n10:30:00,60\n10:40:00,60\n", "'clock'"),
         ("start (min),duration\n0,1\n5,2\n", "'duration'.*no unit"),
@@ -195,3 +200,16 @@ def test_sidecars_of_equal_standing_must_agree(tmp_path):
         load_scan(path)
     sidecar(path.with_suffix(".json"), TracerName="own")
     assert load_scan(path).metadata["TracerName"] == "own"
+
+
+def test_a_protocol_holds_flags_and_reading_options(tmp_path):
+    protocol = Protocol(Settings(segments=4, organs=False), "3x10", series="4", decay_reference="injection")
+    protocol.save(tmp_path / "a.toml")
+    assert Protocol.load(tmp_path / "a.toml") == protocol
+
+
+def test_a_sidecar_with_the_scans_entities_applies_from_a_higher_folder(tmp_path):
+    (folder := tmp_path / "sub-01" / "pet").mkdir(parents=True)
+    sidecar(tmp_path / "pet.json", TracerName="general")
+    sidecar(tmp_path / "sub-01" / "sub-01_pet.json", TracerName="FDG")
+    assert load_scan(nifti(folder, "sub-01_pet.nii")).metadata["TracerName"] == "FDG"

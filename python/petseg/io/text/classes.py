@@ -37,9 +37,11 @@ def load_classes(source: ClassSource, timing: Timing | None = None) -> Classes:
         raise PetsegError(
             f"{table.source} has format {version[1]}, and this petseg reads {FORMAT_VERSION}. Upgrade it."
         )
-    if any(re.fullmatch(r"-?\d*[.,]\d+", title) for title in table.header):
+    if not version and any(re.fullmatch(r"-?\d*[.,]\d+", title) for title in table.header):
         raise PetsegError(f"The first row of {table.source} is neither all titles nor all numbers. Correct that line.")
-    times, taken = _times(table, timing)
+    # In a table that petseg wrote, a class may have any name, even one like a time's.
+    is_ours = version and table.header[:1] == ["time_s"] and table.rows
+    times, taken = (table.numbers(0), {0}) if is_ours else _times(table, timing)
     columns = [column for column in range(table.width) if column not in taken and not table.is_remark(column)]
     names = [table.header[column] if table.header else f"class_{column}" for column in columns]
     values = table.matrix(columns)

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 _READING: dict[str, Any] = {"frames": str} | KINDS
 _STEPS = ("denoise", "scale", "reduce")
-_PER_SCAN = ("mask", "anatomy", "referencemask")
+_PER_SCAN = ("mask", "anatomy", "referencemask", "weight", "dose")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Protocol(Reading):
 
     Attributes:
         settings: How to segment.
-        frames, series, calibration: As in `load_scan`, like the other fields of `Reading`.
+        frames: As in `load_scan`. The fields of `Reading`, such as `series`, are given by keyword.
 
     Example:
         >>> petseg.Protocol(petseg.Settings(segments=40, fwhm=1.9)).save("rats.toml")
@@ -37,8 +37,6 @@ class Protocol(Reading):
 
     settings: Settings = field(default_factory=Settings)
     frames: str | None = None
-    series: str | None = None
-    calibration: float | None = None
 
     @classmethod
     def load(cls, source: "Protocol | str | Path | None") -> "Protocol":
@@ -68,7 +66,7 @@ class Protocol(Reading):
         """With other values for any of its own fields or its settings'. None changes nothing."""
         given = {name: value for name, value in values.items() if value is not None}
         reading = {name: given.pop(name) for name in _READING if name in given}
-        return replace(self, settings=replace(self.settings, **given), **reading)
+        return replace(self, settings=self.settings.updated(**given), **reading)
 
     def plain(self) -> dict[str, Any]:
         """Its values as JSON or TOML holds them, with the content of any file that they name in place of the name."""
@@ -122,7 +120,7 @@ def _checked(content: dict[str, Any]) -> dict[str, Any]:
 
 def _advice(key: str, value: Any, names: list[str]) -> str:
     if plain_key(key) in _PER_SCAN:
-        return "Such a file belongs to one scan: give it on the command line, or in the table of scans."
+        return "It belongs to one scan: give it on the command line, or in the table of scans."
     if isinstance(value, dict):
         return f"Remove the line [{key}]: settings stand at the top level."
     close = get_close_matches(key.lower(), names, 1)

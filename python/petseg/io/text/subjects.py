@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from petseg._base.units import BECQUERELS, activity_unit, kilograms_per, number
 from petseg._core import PetsegError
 from petseg.io.paths import bids_folders, find, stem
 from petseg.io.text.sidecar import read_legend
-from petseg.io.text.tables import MISSING, Table, is_number, plain_key, read_table
+from petseg.io.text.tables import MISSING, Table, is_number, parse_table, plain_key, read_text
 from petseg.io.text.titles import split_title, title_words
 from petseg.model.scan import Scan
 
@@ -107,11 +108,12 @@ def describe(scan: Path, fields: Mapping[str, Any]) -> Described:
     facts: dict[str, Any] = {}
     origins: dict[str, str] = {}
     doubts: dict[str, str] = {}
-    sources = [("BIDS sidecar", fields), *_rows(scan)]
+    sources = {"BIDS sidecar": partial(_from_sidecar, fields)}
+    sources |= {kind: partial(_from_row, *place) for kind, place in _rows(scan)}
     for fact in ("weight", "dose", "height", "sex", "group"):
-        for origin, source in sources:
+        for origin, read in sources.items():
             try:
-                value = _from_row(fact, *source) if isinstance(source, tuple) else _from_sidecar(fact, source)
+                value = read(fact)
             except PetsegError as error:
                 doubts[fact] = str(error)
                 break
@@ -141,7 +143,7 @@ def with_subject(scan: Scan, path: Path, fields: Mapping[str, Any]) -> Scan:
     return replace(scan, subject=subject, metadata=metadata, origins=origins, doubts=doubts)
 
 
-def _from_sidecar(fact: str, fields: Mapping[str, Any]) -> float | str | None:
+def _from_sidecar(fields: Mapping[str, Any], fact: str) -> float | str | None:
     if fact == "sex":
         return _SEXES.get(str(fields.get("PatientSex")).lower())
     # Each key, with the unit that its standard gives it.
@@ -177,8 +179,14 @@ def _rows(scan: Path) -> Iterator[tuple[str, tuple[Path, str, str]]]:
             yield kind, (file, column, key)
 
 
-def _from_row(fact: str, file: Path, key_title: str, key: str) -> float | str | None:
-    table = read_table(file, titles=[key_title, *QUANTITIES, "sex", "group"])
+@lru_cache(maxsize=4)
+def _parsed(text: str, source: str, key_title: str) -> Table:
+    """Every scan of a cohort asks for the same table of participants."""
+    return parse_table(text.split("\n"), source, titles=[key_title, *QUANTITIES, "sex", "group"])
+
+
+def _from_row(file: Path, key_title: str, key: str, fact: str) -> float | str | None:
+    table = _parsed(read_text(file), file.name, key_title)
     if (keys := table.find(key_title)) is None:
         raise PetsegError(f"{file.name} has no column {key_title}. Add it.")
     # A scan is listed with its folder, and people leave out "sub-".

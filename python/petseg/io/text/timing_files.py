@@ -60,11 +60,13 @@ def read_timing(path: Path) -> Timing:
     lines = read_lines(path)
     stated = _take_count(lines, path)
     table = parse_table(lines, path.name)
-    if stated is not None and stated != len(table.rows):
+    counted = stated is not None
+    if counted and stated != len(table.rows):
         raise PetsegError(f"{path.name} announces {stated} frames but lists {len(table.rows)}. Correct it.")
     if not table.rows:
         raise PetsegError(f"{path.name} lists no frames. Give a row of numbers for each.")
-    start, duration = _by_title(table) if table.header else _by_position(table, ends=stated is not None)
+    is_titled = TimeColumns.find(table).columns if counted else table.header
+    start, duration = _by_title(table) if is_titled else _by_position(table, ends=counted)
     with blaming(path.name):
         return Timing.from_durations(duration) if start is None else Timing(start, duration)
 
@@ -74,15 +76,20 @@ def _take_count(lines: list[str], path: Path) -> int | None:
     content = [index for index, line in enumerate(lines) if line.strip(" \t,;")[:1] not in ("", "#")]
     # Above a list of durations, a lone number is the first of them.
     rows = [lines[index].partition("#")[0].strip(' \t,;"') for index in content]
-    counted = path.suffix.lower() == ".acqtimes" or not any(map(is_number, rows[-1:]))
+    counted = path.suffix.lower() == ".acqtimes" or not all(map(is_number, rows[-1:])) or _lists_pairs(rows)
     for index in content[:3]:
         found = _SIF_HEADER.match(lines[index]) or (counted and _COUNT.fullmatch(lines[index]))
         if found:
-            lines[: index + 1] = [""] * (index + 1)
+            lines[index] = ""
             return int(found[1])
         if lines[index].lstrip()[0].isdigit():
             break
     return None
+
+
+def _lists_pairs(rows: list[str]) -> bool:
+    """Whether rows like "0,10" below a count are that many pairs, and not durations with a decimal comma."""
+    return len(rows) > 1 and rows[0] == str(len(rows) - 1) and all("," in row for row in rows[1:])
 
 
 def _by_title(table: Table) -> _Frames:
@@ -119,6 +126,8 @@ def _by_position(table: Table, *, ends: bool) -> _Frames:
     has_titles = above & {"start", "end", "duration", "length", "mid", "middle"} and table.width > 1
     if not ends and (table.width > 3 or has_titles):
         raise PetsegError(f"Cannot tell which columns of {table.source} are the frame times. {_HOW_TO_TITLE}")
+    if lone := [line for line in table.preamble if is_number(line.strip(' \t,;"'))]:
+        raise PetsegError(f"{table.source} has the lone number {lone[0]} above its columns. {_HOW_TO_TITLE}")
     columns = table.matrix(range(min(table.width, 2) if ends else table.width)).T * (unit_above(table) or 1)
     if len(columns) == 1:
         if ends or (len(table.rows) > 3 and (np.diff(columns[0]) > 0).all()):

@@ -135,14 +135,17 @@ def _could_be_activity(unit: str) -> bool:
 def unit_above(table: Table) -> float | None:
     """The seconds in the time unit that the title rows state, as in "(min)", "in minutes" or "Time unit: min"."""
     text = "\n".join(table.preamble).lower()
-    explicit = re.findall(r"\btimes?(?:[ _]?units?\b[^\w\n]*| ?[(\[])([a-z]+)", text)
+    explicit = re.findall(r"\btimes?(?:[ _]?units?\b[^\w\n]*| ?[(\[](?=[a-z]+[)\]]))([a-z]+)", text)
     if unknown := [word for word in explicit if word not in SECONDS_PER]:
         raise PetsegError(f"{table.source} gives the times in {unknown[0]!r}, an unknown unit. Use s, min, h or ms.")
-    # A unit after a number, as in "60 min scan", is not the table's; nor is a lone letter.
-    words = re.findall(r"(?<![\w/^-])(?<!\d )[a-z]{2,}\b", text) + re.findall(r"(?:\bin |[(\[])([smh])\b", text)
-    units = {SECONDS_PER[word] for word in explicit or words if word in SECONDS_PER}
-    if len(units) > 1:
+    stated = re.findall(r"(?:\bin |[(\[]|\bunits?\b[^\w\n]*)([a-z]+)\b(?![ /]?\d|/)", text)
+    units = {SECONDS_PER[word] for word in explicit or stated if word in SECONDS_PER}
+    # "60 min scan" and "day 2" say nothing of the columns. Any other mention of a unit might.
+    mentioned = re.findall(r"(?<![\w/^-])(?<!\d )[a-z]{2,}\b", text)
+    unclear = [word for word in mentioned if SECONDS_PER.get(word, 1) != 1 and word != "day"]
+    if len(units) > 1 or (unclear and not units):
         raise PetsegError(
-            f"The title rows of {table.source} name several time units. Put each column's in its title, like (min)."
+            f"The title rows of {table.source} leave the unit of time unclear. Put it in each column's title, like "
+            "(s) or (min)."
         )
     return next(iter(units), None)

@@ -171,7 +171,7 @@ def _from_table(path: Path) -> list[Entry]:
         if "session" in cells:
             subject, *rest = (part for part in name.split("_") if not part.startswith("ses-"))
             name = "_".join([subject, "ses-" + _label(cells["session"].removeprefix("ses-")), *rest])
-        reading = {key: cells[key] for key in ("frames", "series") if key in cells}
+        reading: dict[str, str] = {key: cells[key] for key in ("frames", "series") if key in cells}
         entries.append(Entry(name, scan, files, reading, cells.get("weight"), cells.get("dose"), cells.get("group")))
     return entries
 
