@@ -43,7 +43,7 @@ def read_header(path: Path) -> tuple[dict[str, Any], int]:
     """The fields, and the size of the header in bytes."""
     import nrrd
 
-    with path.open("rb") as file, parsing(path):
+    with path.open("rb") as file, parsing(path), np.errstate(invalid="ignore"):
         # Given bytes, pynrrd would drop every letter that is not ASCII. Slicer writes UTF-8.
         header = nrrd.read_header(line.decode(errors="replace") for line in iter(file.readline, b""))
         return header, file.tell()

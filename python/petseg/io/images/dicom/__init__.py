@@ -1,6 +1,5 @@
 """DICOM PET, classic and enhanced: from a folder of files to one series of frames."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
