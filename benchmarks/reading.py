@@ -1,12 +1,14 @@
 """Reading scans: NIfTI beside nibabel and the time just to read the bytes, and DICOM beside dcm2niix.
+Also what a compressed or DICOM scan adds to a whole run, beside the time to decode it once.
 
-python benchmarks/reading.py [--files 10000] [--only nifti|dicom]
+python benchmarks/reading.py [--files 10000] [--only nifti|dicom|run]
 """
 
 import argparse
 import io
 import sys
 import tempfile
+from collections import deque
 from pathlib import Path
 
 import dcm2niix
@@ -47,12 +49,13 @@ def nifti_rows(folder):
         yield name, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, least, ours.peak_gib
 
 
-def write_series(folder, files, side=128, slices=100):
-    """A dynamic series with as many elements in each header as a scanner writes."""
+def write_series(folder, stored):
+    """A series with as many elements in each header as a scanner writes. `stored` has shape (frames, z, y, x)."""
+    frames, slices, side, _ = stored.shape
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    pixels = np.random.default_rng(0).integers(0, 2**15, (side, side)).astype("<i2")
+    pixels = stored[0, 0]
     image.update(dict(  # noqa: C408
         SOPClassUID=uid.PositronEmissionTomographyImageStorage, SOPInstanceUID="1.2.3.4.999999", Modality="PT",
         StudyInstanceUID="1.2.3", SeriesInstanceUID="1.2.3.4", SeriesNumber=1, Manufacturer="SIEMENS", Units="BQML",
@@ -67,20 +70,33 @@ def write_series(folder, files, side=128, slices=100):
     for element in range(150):
         block.add_new(element, "LO", "filler value")
     image.save_as(saved := io.BytesIO(), enforce_file_format=True)
-    header, body = saved.getvalue()[: -pixels.nbytes], pixels.tobytes()
+    header = saved.getvalue()[: -pixels.nbytes]
     folder.mkdir()
-    for index in range(files):  # patching the placeholders is a hundred times quicker than saving each file
+    for index in range(frames * slices):  # patching the placeholders is a hundred times quicker than saving each file
         frame, z = divmod(index, slices)
         time = f"{10 + frame // 60}{frame % 60:02}00"
-        own = {"999999": 100_000 + index, "888888": index + 1, "777777": 2 * z, "6.6666": 1 + index % 7 / 8}
+        own = {"999999": 100_000 + index, "888888": index + 1, "777777": 2 * z, "6.6666": 1 + frame % 7 / 8}
         content = header.replace(b"111111", time.encode())
         for placeholder, value in own.items():
             content = content.replace(placeholder.encode(), f"{value:<6}".encode())
-        (folder / f"{index}.dcm").write_bytes(content + body)
+        (folder / f"{index}.dcm").write_bytes(content + stored[frame, z].tobytes())
+
+
+def run_rows(folder):
+    """One phantom, segmented from a plain file, a gzipped one and DICOM."""
+    data = np.stack([frame.T for frame in petseg.phantom.make((128, 128, 160), frames=30).scan.frames()])
+    write_series(series := folder / "phantom", (data * (30_000 / data.max())).astype("<i2"))
+    plain, zipped = (petseg.convert(series, folder / name)[0] for name in ("plain.nii", "zipped.nii.gz"))
+    options = "-o", folder / "out", "--force", "--quiet"
+    runs = {scan: process(*PETSEG, "segment", scan, *options, repeats=2) for scan in (plain, zipped, series)}
+    for scan, run in runs.items():
+        once = seconds(lambda scan=scan: deque(petseg.io.load_scan(scan, keep=False).frames(), maxlen=0))
+        yield scan.suffix or "DICOM", run.seconds, run.seconds - runs[plain].seconds, once, run.peak_gib
 
 
 def dicom_rows(folder, files):
-    write_series(series := folder / "series", files)
+    pixels = np.random.default_rng(0).integers(0, 2**15, (128, 128)).astype("<i2")
+    write_series(series := folder / "series", np.broadcast_to(pixels, (files // 100, 100, 128, 128)))
     ours = process(*PETSEG, "convert", series, "-o", folder / "ours.nii", "--force", "--quiet", repeats=2)
     theirs = process(dcm2niix.bin, "-z", "n", "-w", "1", "-f", "theirs", "-o", folder, series, repeats=2)
     last = (nibabel.load(folder / name).dataobj[..., -1] for name in ("ours.nii", "theirs.nii"))
@@ -93,12 +109,14 @@ def dicom_rows(folder, files):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=10_000, help="in the DICOM series; a multiple of 100")
-    parser.add_argument("--only", choices=["nifti", "dicom"])
+    parser.add_argument("--only", choices=["nifti", "dicom", "run"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if options.only != "dicom":
+        if options.only in (None, "nifti"):
             titles = [f"{PASSES} passes, 128x128x160x30", "petseg s", "nibabel s", "speed-up", "bytes alone s", "GiB"]
             table(titles, nifti_rows(Path(scratch)))
-        if options.only != "nifti":
+        if options.only in (None, "dicom"):
             titles = [f"{options.files} DICOM files", "petseg s", "dcm2niix s", "speed-up", "GiB", "dcm2niix GiB"]
             table(titles, dicom_rows(Path(scratch), options.files))
+        if options.only in (None, "run"):
+            table(["segment, 128x128x160x30", "s", "more than plain s", "one pass s", "GiB"], run_rows(Path(scratch)))

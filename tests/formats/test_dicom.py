@@ -135,3 +135,11 @@ def test_unused_high_bits_are_ignored(tmp_path):
 def test_each_range_of_a_value_map_has_its_own_line(tmp_path):
     path = enhanced(tmp_path, lambda slope: [value_map(-32768, -1, 0.0, -1.0), value_map(0, 32767, slope)])
     np.testing.assert_array_equal(values(load_scan(path)), np.where(DATA < 0, -1, DATA))
+
+
+def test_a_warning_is_kept_with_the_scan_and_names_no_file(tmp_path):
+    whole = next(dicom(tmp_path).iterdir()).read_bytes()
+    (tmp_path / "Doe_Jane.dcm").write_bytes(whole[:132] + b"\2\0\0\0UL\3\0" + whole[140:])
+    with pytest.warns(UserWarning, match="damaged"):
+        scan = load_scan(tmp_path)
+    assert scan.warnings == ("Left out as truncated or damaged: 1 DICOM file.",)

@@ -69,7 +69,12 @@ RIGHT = {
     "overwritten, late bed": ({"SeriesTime": "150000", "beds": (600,) * 4, "DecayFactor": 1}, 0, 600),
     "one time for all beds": (STAMPED | {"beds": (0, 420, 840, 1260)}, 0, 1),
     "one time, last bed only": (STAMPED | {"beds": (1260,) * 4}, 0, 1260),
-    "one time, last bed only, with factors": ({"AcquisitionTime": clock(0), "beds": (1260,) * 4}, 0, 1260),
+    "one time, last bed only, with factors": (PHILIPS | {"AcquisitionTime": clock(0), "beds": (1260,) * 4}, 0, 1260),
+    "late window, series time overwritten with its start": (
+        {"origin": -3000, "corrected_to": -3000, "SeriesTime": clock(0)},
+        -3000,
+        0,
+    ),
     "one time for all frames": (STAMPED | {"frames": 3}, 0, 1),
     "philips scales": (philips_scales(0) | {"origin": -240}, 0, 0),
     "first image's factor copied to all": ({"beds": (0, 0, 300, 300), "DecayFactor": 1.00284}, 0, 0),
@@ -82,7 +87,7 @@ def test_the_reference_is_the_moment_that_the_evidence_bears_out(tmp_path, case)
     layout, *expected = RIGHT[case]
     scan = load_scan(series(tmp_path, **layout))
     assert since_injection(scan) == pytest.approx(expected, abs=1.01)
-    assert 0 <= scan.timing.start[0] <= max(expected[1], 240) + 1
+    assert 0 <= scan.timing.start[0] <= expected[1] - layout.get("origin", 0) + 1
     assert not scan.doubts
 
 

@@ -89,7 +89,9 @@ def test_labels_without_a_position_are_paired_only_where_they_cannot_be_mirrored
     np.testing.assert_array_equal(load_labels(analyze, load_scan(scan, pair_labels="voxel").grid).labels, LABELS)
 
 
-@pytest.mark.parametrize(("code", "axes"), enumerate([None, "LAS", "RAI", "RPS", "LPI", "ARS", "PRI", "PLS", "ALI"]))
+@pytest.mark.parametrize(
+    ("code", "axes"), list(enumerate([None, "LAS", "RAI", "RPS", "LPI", "ARS", "PRI", "PLS", "ALI"]))
+)
 def test_inveon_is_oriented_by_how_the_subject_lay(tmp_path, code, axes):
     path = inveon(tmp_path, subject_orientation=code)
     image, _ = petseg.convert(path, tmp_path / "converted.nii")

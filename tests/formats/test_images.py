@@ -232,7 +232,7 @@ def test_frames_with_their_own_sidecars_are_put_in_time_order(tmp_path):
     for number, start in ((1, 20), (2, 10), (10, 0)):
         sidecar(tmp_path / f"frame{number}.json", FrameTimesStart=[start], FrameDuration=[10])
     shutil.copy(tmp_path / "frame1.nii.gz", tmp_path / "mask.nii.gz")
-    with pytest.warns(UserWarning, match="mask.nii.gz"):
+    with pytest.warns(UserWarning, match="left out: 1 image"):
         scan = load_scan(tmp_path)
     np.testing.assert_array_equal(values(scan), DATA[..., ::-1])
     assert str(scan.timing) == "3x10"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from petseg._base.units import tidy_units
-from petseg._base.wording import listed
+from petseg._base.wording import counted
 from petseg._core import PetsegError
 from petseg.io.images.joining import join
 from petseg.io.images.stored import Stored
@@ -54,6 +54,6 @@ def _numbered(files: list[Path], folder: Path) -> list[Path]:
             f"{folder} holds several scans, such as {series[0][0].name} and {series[1][0].name}. Give one file, or a "
             "folder of frames whose names differ only in a number."
         )
-    if stray := [file.name for file in files if file not in series[0]]:
-        warnings.warn(f"Not named like the frames, and left out: {listed(stray, 5)}.", stacklevel=2)
+    if n_stray := len(files) - len(series[0]):
+        warnings.warn(f"Not named like the frames, and left out: {counted(n_stray, 'image')}.", stacklevel=2)
     return series[0]

@@ -57,7 +57,7 @@ def read(path: Path, reading: Reading) -> Stored:
         dtype = header.get_data_dtype()
         slope, intercept = header.get_slope_inter()
         with np.errstate(all="ignore"):
-            grid, source = _grid(header, shape, reading.form, path)
+            grid, source = _grid(header, shape, reading.form)
     except PetsegError:
         raise
     except (HeaderDataError, KeyError, ValueError) as error:
@@ -91,7 +91,7 @@ def dimensions(dim: NDArray[Any], path: Path) -> tuple[tuple[int, int, int], int
     return (x, y, z), n_frames
 
 
-def _grid(header: Any, shape: tuple[int, int, int], chosen: str | None, path: Path) -> tuple[Grid, str]:
+def _grid(header: Any, shape: tuple[int, int, int], chosen: str | None) -> tuple[Grid, str]:
     """The grid, and what in the header gave it."""
     from nibabel.nifti1 import unit_codes, xform_codes
 
@@ -113,10 +113,10 @@ def _grid(header: Any, shape: tuple[int, int, int], chosen: str | None, path: Pa
     grid = Grid(shape, affine, oriented=header["descrip"].item() != _SIDES_UNKNOWN, forms=forms)
     if len(codes) == 1 or chosen:
         return grid, form
-    return _with_qform(grid, header, to_mm, path), form
+    return _with_qform(grid, header, to_mm), form
 
 
-def _with_qform(grid: Grid, header: Any, to_mm: NDArray[np.float64], path: Path) -> Grid:
+def _with_qform(grid: Grid, header: Any, to_mm: NDArray[np.float64]) -> Grid:
     """The sform's grid, which also keeps the qform if that puts the voxels elsewhere."""
     try:
         qform = Grid(grid.shape, to_mm @ header.get_qform()).affine
@@ -128,7 +128,7 @@ def _with_qform(grid: Grid, header: Any, to_mm: NDArray[np.float64], path: Path)
     mirrored = np.linalg.det(qform) * np.linalg.det(grid.affine) < 0
     if mirrored and grid.oriented:
         warnings.warn(
-            f"The sform and the qform of {path.name} disagree about left and right, so the sides count as unknown. "
+            "The sform and the qform in the header disagree about left and right, so the sides count as unknown. "
             "--form sform or --form qform says which is right.",
             stacklevel=2,
         )

@@ -100,8 +100,12 @@ def _table_beside(path: Path) -> Path | None:
     if table := beside(path, ".csv", ".txt"):
         try:
             read_label_table(table)
-        except PetsegError as error:
-            warnings.warn(f"No names are read. {error}", stacklevel=2)
+        except PetsegError:
+            warnings.warn(
+                f"No names are read: the {table.suffix} file beside the labels is not a table of names. "
+                "Give it with --names to see why.",
+                stacklevel=2,
+            )
             return None
     return table
 

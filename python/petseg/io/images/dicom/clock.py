@@ -112,7 +112,7 @@ class Clock:
     def _origins(self) -> list[float]:
         leads = [float((self.offset - delay).min()) for delay in self._delays()]
         origins = [self.first - lead for lead in leads if not isnan(lead)]
-        return [self.series, *origins] if origins and self._is_stamped() else origins
+        return [*origins, self.series] if origins and self._is_stamped() else origins
 
     def _starts(self) -> tuple[Times, str]:
         by_clock = self.acquired, "AcquisitionTime and ActualFrameDuration"
@@ -122,7 +122,8 @@ class Clock:
         lead = self.first - self.series
         best = min(readings, key=lambda start: (abs(start.min() - lead) > 1, round(self._misfit(start))))
         first = np.nan_to_num(self.first)
-        if self._is_stamped() and min(start.min() for start in readings) > _SAME_EVENT_S:
+        starts_late = min(start.min() for start in readings) > _SAME_EVENT_S
+        if starts_late and self._is_stamped() and self.vendor != "SIEMENS":  # whose AcquisitionTime is each bed's own
             first = self.series + best.min()  # the first beds or frames were left out
         by_offset = best - best.min() + first, "FrameReferenceTime and ActualFrameDuration"
         if not np.ptp(self.acquired) > 0:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from petseg import _core
+from petseg._base.wording import counted
 from petseg._core import PetsegError
 
 # What is taken from every file. All else is read from one file of the series, by pydicom.
@@ -87,7 +88,7 @@ def tags_of(elements: Mapping[int, Any]) -> Any:
 
 def read_files(paths: list[str]) -> list[File]:
     """Those of `paths` that are DICOM."""
-    files = []
+    files, n_damaged = [], 0
     headers = _core.dicom_headers(paths, list(TAGS.values()), [name in _SHORTS for name in TAGS])
     for path, header in zip(paths, headers, strict=True):
         if header:
@@ -99,8 +100,11 @@ def read_files(paths: list[str]) -> list[File]:
         try:
             with parsing(path):
                 files.append(File(path, tags_of(read_header(path)), None))
-        except PetsegError as error:
-            warnings.warn(f"{error} It is left out.", stacklevel=2)
+        except PetsegError:
+            n_damaged += 1
+    if n_damaged:
+        # Warnings reach the results, and a file's name may be the patient's.
+        warnings.warn(f"Left out as truncated or damaged: {counted(n_damaged, 'DICOM file')}.", stacklevel=2)
     return files
 
 
