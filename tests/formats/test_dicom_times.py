@@ -133,9 +133,13 @@ def test_the_injection_is_put_on_the_scanners_clock(tmp_path, layout):
     assert load_scan(series(tmp_path, **layout)).metadata["InjectionStart"] == -3600
 
 
-def test_two_times_for_the_injection_refuse_suv(tmp_path):
-    with pytest.raises(PetsegError, match="11:00:00 and at 11:20:00"):
-        to_suv(load_scan(series(tmp_path, tracer=injected("20200304110000", "112000"))))
+@pytest.mark.parametrize(
+    ("tracer", "message"),
+    [(injected("20200304110000", "112000"), "11:00:00 and at 11:20:00"), (injected("20200304100000+0000"), "UTC")],
+)
+def test_an_injection_time_in_doubt_refuses_suv(tmp_path, tracer, message):
+    with pytest.raises(PetsegError, match=message):
+        to_suv(load_scan(series(tmp_path, tracer=tracer)))
 
 
 def test_starts_that_disagree_are_settled_by_the_decay_factors_or_asked_for(tmp_path):

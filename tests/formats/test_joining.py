@@ -83,7 +83,9 @@ def test_frames_with_their_own_time_zero_get_one_clock_and_one_decay_correction(
 def test_frames_whose_decay_references_are_unknown_are_asked_about(tmp_path):
     with pytest.raises(PetsegError, match="--decay-reference each-frame"):
         load_scan(frames_with_own_clocks(tmp_path))
-    np.testing.assert_allclose(values(load_scan(tmp_path, decay_reference="each-frame")), DATA * TO_FIRST, rtol=1e-6)
+    once = load_scan(tmp_path, decay_reference="each-frame")
+    for scan in (once, load_scan(once, decay_reference="each-frame")):
+        np.testing.assert_allclose(values(scan), DATA * TO_FIRST, rtol=1e-6)
     np.testing.assert_array_equal(values(load_scan(tmp_path, decay_reference="first-frame")), DATA)
 
 

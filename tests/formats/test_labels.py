@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from writers import AFFINE, SHAPE, dataset, dicom, nifti, save
 
 from petseg import PetsegError
-from petseg.io import load_labels
+from petseg.io import load_labels, load_scan
 from petseg.model.grid import Grid
 
 GRID = Grid(SHAPE, AFFINE)
@@ -146,7 +146,9 @@ def square(z, half, kind="CLOSED_PLANAR"):
 def rtstruct(path, regions):
     """`regions` gives each name its contours. They are numbered from 0, as some programs do."""
     made = dataset(SOPClassUID=uid.RTStructureSetStorage, SOPInstanceUID="1.2.8", Modality="RTSTRUCT")
-    made.StructureSetROISequence = [dataset(ROINumber=n, ROIName=name) for n, name in enumerate(regions)]
+    made.StructureSetROISequence = [
+        dataset(ROINumber=n, ROIName=name, ReferencedFrameOfReferenceUID="1.2.3.5") for n, name in enumerate(regions)
+    ]
     made.ROIContourSequence = [
         dataset(ReferencedROINumber=n, ROIDisplayColor=[255, 128, 0], ContourSequence=contours)
         for n, contours in enumerate(regions.values())
@@ -178,3 +180,12 @@ def test_rtstruct_is_in_lps_and_needs_a_scan_with_a_position(tmp_path):
     for grid, message in ((None, "with its scan"), (Grid.unknown(SHAPE, (2, 3, 4)), "--pair-labels position")):
         with pytest.raises(PetsegError, match=message):
             load_labels(path, grid)
+
+
+def test_dicom_labels_from_another_examination_are_refused(tmp_path):
+    path = rtstruct(tmp_path / "rs.dcm", {"all": [square(34, 99)]})
+    assert load_labels(path, load_scan(dicom(tmp_path / "same")).grid).sizes == {1: 30}
+    other = dicom(tmp_path / "other", lambda image, *_: setattr(image, "FrameOfReferenceUID", "1.2.3.6"))
+    with pytest.raises(PetsegError, match="another DICOM frame of reference"):
+        load_labels(path, load_scan(other).grid)
+    assert load_labels(path, load_scan(other, pair_labels="position").grid).sizes == {1: 30}

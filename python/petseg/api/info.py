@@ -12,7 +12,7 @@ _WORKING_BYTES, _MOST_WORKING_VOXELS = 26, 20_000_000
 
 
 def info(scan: ScanSource) -> dict[str, Any]:
-    """What was found, where each value came from and the memory needed, as plain JSON values. No voxel is read."""
+    """What was found, where each value came from and the memory needed, as plain JSON values."""
     opened = load_scan(scan)
     grid, timing = opened.grid, opened.timing
     found = {

@@ -37,6 +37,7 @@ class Grid:
         oriented: False where the source does not say which way the axes run, so that left and right are unknown.
         placed: False where the origin is only petseg's convention. Default: as `oriented`.
         forms: The rest of a NIfTI header's geometry.
+        world: DICOM's FrameOfReferenceUID, which is the same for images whose positions can be compared.
         pairing: "voxel" or "position": how labels are laid on this grid where the headers leave that open.
     """
 
@@ -45,6 +46,7 @@ class Grid:
     oriented: bool = True
     placed: bool | None = None
     forms: Forms = field(default=Forms(), repr=False)
+    world: str | None = field(default=None, repr=False)
     pairing: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

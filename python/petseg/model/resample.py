@@ -72,6 +72,7 @@ def onto(segmentation: Segmentation, grid: Grid) -> Segmentation:
 
 def laid_on(labels: Grid, scan: Grid) -> Grid:
     """The grid of a label image, in the world of the scan. Refused where the labels may be shifted or mirrored."""
+    check_same_world(labels.world, scan)
     certain = all(grid.oriented and grid.placed for grid in (labels, scan))
     if labels.matches(scan) or (certain and scan.forms.qform is None) or scan.pairing == "position":
         return labels
@@ -99,6 +100,15 @@ def laid_on(labels: Grid, scan: Grid) -> Grid:
         "--pair-labels voxel if they were drawn on the scan's own voxels, or --pair-labels position to trust the "
         "headers; or save the labels with the header of the converted scan."
     )
+
+
+def check_same_world(world: str | None, scan: Grid) -> None:
+    """Refuse DICOM labels from another examination, whose positions mean nothing in this one."""
+    if world and scan.world and world != scan.world and not scan.pairing:
+        raise PetsegError(
+            "The labels were drawn in another DICOM frame of reference than the scan's, so they may lie anywhere on "
+            "it. Register them first, or use --pair-labels position if the two do share their coordinates."
+        )
 
 
 def _views(scan: Grid) -> list[Grid]:

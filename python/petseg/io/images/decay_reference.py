@@ -16,6 +16,9 @@ _KEYS = ("ImageDecayCorrected", "ImageDecayCorrectionTime")
 
 def with_decay_reference(scan: Scan, choice: str) -> Scan:
     """The scan with that reference. Frames that are each corrected to their own start are brought to the first's."""
+    origin = f"--decay-reference {choice}"
+    if scan.origins.get("ImageDecayCorrected") == origin:  # it was opened with this option before
+        return scan
     metadata = {key: value for key, value in scan.metadata.items() if key not in (*_KEYS, "DecayCorrectionFactor")}
     metadata["ImageDecayCorrected"] = choice != "none"
     if choice != "none" and (seconds := _seconds(scan, choice)) is not None:
@@ -24,7 +27,7 @@ def with_decay_reference(scan: Scan, choice: str) -> Scan:
         scan,
         metadata=metadata,
         doubts={key: doubt for key, doubt in scan.doubts.items() if key not in _KEYS},
-        origins=scan.origins | dict.fromkeys(_KEYS, "--decay-reference"),
+        origins=scan.origins | dict.fromkeys(_KEYS, origin),
     )
     return _to_first_frame(scan) if choice == "each-frame" else scan
 

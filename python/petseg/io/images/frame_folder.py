@@ -19,7 +19,7 @@ from petseg.io.text.sidecar import ACQUISITION_KEYS, read_sidecar, sidecar_timin
 
 def read(folder: Path, images: list[Path], open_file: Callable[[Path, Reading], Stored], reading: Reading) -> Stored:
     """The scan whose frames are among the folder's `images`."""
-    files = _numbered(images, folder)
+    files = _numbered([file for file in images if not file.name.lower().endswith(".seg.nrrd")], folder)
     frames = [open_file(file, reading) for file in files]
     if len(frames) == 1:
         return replace(frames[0], only_file=files[0])

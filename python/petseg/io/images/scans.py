@@ -74,8 +74,10 @@ def _open(source: ScanSource, reading: Reading, *, find_timing: bool, keep: bool
         scan = _from_file(path, stored, find_timing, keep)
     elif hasattr(source, "dataobj"):
         scan = _from_nibabel(source, reading, find_timing, keep)
+    elif isinstance(source, Scan):
+        return source
     else:
-        return source if isinstance(source, Scan) else Scan.from_array(source)
+        scan = Scan.from_array(source)
     if scan.n_frames == 1 or reading.empty_slices == "zero":
         return scan
     return replace(scan, read=as_missing(scan.read, scan.grid, always=reading.empty_slices == "missing"))

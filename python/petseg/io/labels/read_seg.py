@@ -79,7 +79,7 @@ def _grid(images: list[slices.Slice]) -> tuple[Grid, NDArray[np.intp]]:
     levels = np.rint(depths / (slice_step @ normal)).astype(np.intp)
     if np.linalg.norm(positions - first - levels[:, None] * slice_step, axis=1).max() > 0.3 * step:
         raise PetsegError(f"The frames of {Path(images[0].path).name} lie on no regular grid. Export it as NIfTI.")
-    return stack.to_grid((columns, rows, n_steps + 1), steps, slice_step, first), levels
+    return stack.to_grid((columns, rows, n_steps + 1), [*steps, slice_step, first], attributes), levels
 
 
 def _masks(

@@ -16,7 +16,7 @@ from petseg.io.images.dicom.files import parsing
 from petseg.io.labels.label_tables import hex_color
 from petseg.io.labels.masks import combine
 from petseg.model.grid import LPS_TO_RAS, Grid
-from petseg.model.resample import report_lost
+from petseg.model.resample import check_same_world, report_lost
 from petseg.model.segmentation import Segmentation
 
 Points = NDArray[np.float64]
@@ -52,6 +52,8 @@ def read(path: Path, dataset: Any, grid: Grid | None) -> Segmentation:
     with parsing(path):
         names, colors = legend(dataset)
         outlines = _outlines(dataset)
+        for roi in dataset.StructureSetROISequence:
+            check_same_world(roi.get("ReferencedFrameOfReferenceUID"), grid)
     if not outlines:
         raise PetsegError(f"{path.name} holds no closed outline. Export the regions again.")
     to_planes = _plane_axes([outline for own in outlines.values() for outline in own], path)

@@ -85,20 +85,22 @@ class Clock:
             dated = seconds(stated[:8], "00") + time
         elif not isnan(utc_offset(stated)) and isnan(self.zone):
             # The scanner's zone is not stated, but the plain time is on its clock and so shows the difference.
+            if isnan(time) and utc_offset(stated) == 0:
+                return self._in_doubt("The header has the injection in UTC, and not the scanner's time zone.")
             dated += np.nan_to_num(900 * np.round(within_half_a_day(time - dated) / 900))
         if -3600 <= self.first - dated <= 20 * (self.half_life or DAY):
             if abs(within_half_a_day(time - dated)) > _SAME_EVENT_S:
-                self.doubts["InjectionStart"] = (
-                    f"The header has the injection both at {clock_time(dated)} and at {clock_time(time)}. Convert the "
-                    "scan, and put the right InjectionStart in its sidecar."
-                )
-                return nan
+                return self._in_doubt(f"The header has the injection at {clock_time(dated)} and at {clock_time(time)}.")
             return dated
         # With no date, or one that anonymising has moved, the day is certain only for a short-lived nuclide.
         if (self.half_life or 0) > DAY / 4:
             return nan
         latest = self.first + 3600
         return latest - (latest - (dated if isnan(time) else time)) % DAY
+
+    def _in_doubt(self, cause: str) -> float:
+        self.doubts["InjectionStart"] = f"{cause} Convert the scan, and put the right InjectionStart in its sidecar."
+        return nan
 
     def _delays(self) -> list[Times]:
         """A reference time is the time of mean activity, the middle or the start. The vendor's own comes first."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,10 @@ def plane(images: list[Slice]) -> tuple[tuple[int, int], NDArray[np.float64], ND
     return (int(columns), int(rows)), cosines.reshape(2, 3) * spacing[::-1, None], normal / np.linalg.norm(normal)
 
 
-def to_grid(shape: tuple[int, int, int], steps: NDArray, slice_step: NDArray, origin: NDArray) -> Grid:
-    return Grid(shape, LPS_TO_RAS @ np.vstack([np.column_stack([*steps, slice_step, origin]), (0, 0, 0, 1)]))
+def to_grid(shape: tuple[int, int, int], columns: Sequence[NDArray], attributes: dict[str, str]) -> Grid:
+    """`columns` are the steps along x, y and z and the first voxel's position, in LPS."""
+    affine = LPS_TO_RAS @ np.vstack([np.column_stack(columns), (0, 0, 0, 1)])
+    return Grid(shape, affine, world=attributes.get("FrameOfReferenceUID"))
 
 
 def arrange(images: list[Slice], attributes: dict[str, str]) -> tuple[list[list[Slice]], Grid]:
@@ -76,7 +78,8 @@ def arrange(images: list[Slice], attributes: dict[str, str]) -> tuple[list[list[
         if number(attributes.get(keyword)) > count:
             what = "slices at an end" if keyword == "NumberOfSlices" else "frames"
             warnings.warn(f"{keyword} is {attributes[keyword]} but {count} are there: missing {what}.", stacklevel=2)
-    return [[images[index] for index in frame] for frame in table.T], to_grid(shape, steps, slice_step, first)
+    frames = [[images[index] for index in frame] for frame in table.T]
+    return frames, to_grid(shape, [*steps, slice_step, first], attributes)
 
 
 def thickness(attributes: dict[str, str]) -> float:
