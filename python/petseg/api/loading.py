@@ -1,5 +1,6 @@
 """Reading a saved result back, with whatever has been done to its files since."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from petseg._core import PetsegError
 from petseg.api.measuring import verified
 from petseg.api.result import Result, with_labels
-from petseg.io import paths
+from petseg.io import outputs, paths
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
@@ -40,14 +41,18 @@ def load(place: str | Path, scan: ScanSource | None = None, **reading: Any) -> R
 def reopen(place: str | Path, scan: ScanSource | None = None, **reading: Any) -> Reopened:
     """As `load`, but without measuring anything."""
     saved, present = store.load(place)
-    path = paths.existing(place)
-    folder = path if path.is_dir() else path.parent
+    folder = outputs.folder_of(paths.existing(place))
     opened = _open(scan, saved, reading) if scan is not None else None
     if scan is None and (beside := paths.find(folder, f"{saved.name}_pet.nii.gz", f"{saved.name}_pet.nii")):
         with suppress(PetsegError):
             opened = _open(beside, saved, reading)
     values: dict[str, Any] = {field.name: getattr(saved, field.name) for field in fields(saved)}
-    return Reopened(replace(Result(**values), scan=opened), present, folder)
+    result = replace(Result(**values), scan=opened)
+    if (options := result.correction_options) and not result.correction:
+        result = replace(result, outdated=result.outdated | {f"pvc-{options.method}": options.as_settings()})
+    if result.notice and not opened:
+        warnings.warn(result.notice, stacklevel=3)
+    return Reopened(result, present, folder)
 
 
 def _open(source: ScanSource, saved: Contents, reading: dict[str, Any]) -> Scan:

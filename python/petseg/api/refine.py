@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from petseg import pvc, regions, remedies
-from petseg._base import runtime
+from petseg._base import notes, runtime
 from petseg._core import PetsegError
 from petseg.api.result import Result
 from petseg.api.segment import segment
@@ -16,7 +16,9 @@ from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.timing_files import Frames
 from petseg.methods.kinds import Clusterer
 from petseg.model.editing import picking
+from petseg.model.editing.columns import inherited
 from petseg.model.edits import Region
+from petseg.model.runs import Runs
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
 from petseg.model.settings import MIN_PIECE, Settings
@@ -49,8 +51,9 @@ def recluster(
     Example:
         >>> finer = petseg.recluster("rat_pet.nii.gz", result, 27, segments=3, min_size=10)
     """
-    scan = load_scan(scan, frames=frames)
-    before = load_labels(labels, scan.grid)
+    with notes.recorded() as heard:
+        scan = load_scan(scan, frames=frames)
+        before = load_labels(labels, scan.grid)
     numbers = sorted(picking.given(before, chosen))
     mask = np.isin(before.labels.T, numbers).T
 
@@ -62,14 +65,17 @@ def recluster(
     correction = pvc.Options.from_settings(settings)  # of all regions, not of the parts alone
     with runtime.threads(threads):
         uncorrected: dict[str, Any] = dict.fromkeys(pvc.SETTINGS)
-        parts = segment(scan, settings, method=method, mask=mask, report=False, **uncorrected).segmentation
+        again = segment(scan, settings, method=method, mask=mask, report=False, **uncorrected)
+        parts, scan = again.segmentation, again.scan or scan
         # What the method leaves out stays in its old region.
         joined = np.where(parts.labels, parts.labels + np.uint32(max(before.sizes)), before.labels)
         record = parts.settings | {"method": "recluster", "using": parts.settings["method"], "regions": numbers}
         gone = set(numbers) - set(joined[mask].tolist())
         names = {label: name for label, name in before.names.items() if label not in gone}
-        after = Segmentation(joined, scan.grid, names, before.colors, record)
-        return _measured(scan, after, report).corrected(correction)
+        after = Segmentation(
+            joined, scan.grid, names, before.colors, record, columns=inherited(before, Runs.of(joined))
+        )
+        return _measured(scan, after, report, [*heard, *again.warnings]).corrected(correction)
 
 
 def combine(
@@ -98,16 +104,16 @@ def combine(
     if isinstance(results, str) or len(results) < 2:
         raise PetsegError("Combining takes two or more label images. Give them all.")
     scan = load_scan(scan, frames=frames, keep=False)
-    with runtime.stage("Combining"):
+    with runtime.stage("Combining"), notes.recorded() as heard:
         labels = remedies.combine([load_labels(result, scan.grid).labels for result in results], min_size, segments)
     if not labels.any():
         raise PetsegError(f"No piece has {min_size} voxels. Lower --min-size.")
-    return _measured(scan, Segmentation(labels, scan.grid, settings=settings.record()), report)
+    return _measured(scan, Segmentation(labels, scan.grid, settings=settings.record()), report, heard)
 
 
-def _measured(scan: Scan, segmentation: Segmentation, report: bool) -> Result:
+def _measured(scan: Scan, segmentation: Segmentation, report: bool, heard: list[str]) -> Result:
     watcher = Watcher(scan) if report else None
-    with runtime.stage("Measuring the curves"):
+    with runtime.stage("Measuring the curves"), notes.recorded() as measuring:
         curves = regions.curves(watcher.scan if watcher else scan, segmentation)
         overview = watcher.overview(segmentation.labels) if watcher else None
-    return Result(segmentation, curves, scan.name, scan, overview=overview)
+    return Result(segmentation, curves, scan.name, scan, overview=overview, warnings=notes.joined(heard, measuring))

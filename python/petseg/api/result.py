@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -102,19 +103,16 @@ class Result(Contents, Editable):
 
     def completed(self) -> "Result":
         """A copy in which all that edits have put out of date is made again. Without the scan, it warns instead."""
-        main, result = self.correction_options, self
+        main = self.correction_options
         lapsed = [_options(settings) for entity, settings in self.outdated.items() if entity.startswith("pvc-")]
         others = [options for options in lapsed if options and not (main and options.method == main.method)]
         if not (others or (main and not self.correction)):
             return self
         if self.scan is None:
-            if main and not self.correction:
-                result = replace(self, outdated=self.outdated | {f"pvc-{main.method}": main.as_settings()})
-            warnings.warn(str(result.notice), stacklevel=2)
-            return result
-        for options in (*others, main):
-            result = result.corrected(options)
-        return result
+            if self.notice:
+                warnings.warn(self.notice, stacklevel=2)
+            return self
+        return reduce(Result.corrected, (*others, main), self)
 
     def save(self, folder: str | Path, *, force: bool = False, report: bool | None = None) -> list[Path]:
         """Write all the files of docs/outputs.md or none, and return their paths.

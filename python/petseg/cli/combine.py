@@ -27,12 +27,11 @@ def run(
         report: Write the HTML report.
     """
     from petseg.api.refine import combine
-    from petseg.io import outputs
-    from petseg.store import derivatives
+    from petseg.store import derivatives, folder
 
     with common.running():
         opened = reading.load(scan, keep=False)
-        outputs.check_free(output, derivatives.prefix(opened.name, "combined"), force=common.force)
+        folder.check_free(output, derivatives.prefix(opened.name, "combined"), force=common.force)
         result = combine(opened, labels, segments=segments, min_size=min_size, report=report)
         result.save(output, force=common.force)
     common.tell(f"{len(result.curves.labels)} segments: {output / result.prefix}_*")

@@ -9,16 +9,15 @@ from cyclopts import Group, Parameter, Token
 from petseg._base.wording import counted
 from petseg.cli.common import Common, show_table
 from petseg.cli.inputs import ScanAgain
+from petseg.cli.listing import Listing
 from petseg.model.settings import SettingsError, option
 
 if TYPE_CHECKING:
-    from petseg.api.result import Result
     from petseg.model.segmentation import Segmentation
-    from petseg.pvc import Options
 
 _GROUP = Group(
     "Edits",
-    help="Give any number; they are made in the order typed. A REGION is a number, a name, or a point in it: "
+    help="Give any number; they are made in the order typed. A REGION is a number, a name, an organ, or a point in it: "
     "mm:X,Y,Z in the world (RAS) or voxel:I,J,K from 0. With no edit, the regions are listed.",
 )
 
@@ -47,6 +46,8 @@ class Edits:
         labels: Take over a copy of the labels that was changed in ITK-SNAP or 3D Slicer. Needs --scan.
         name: Name a region.
         color: Give a region a colour.
+        organ: Say which organ a region is, or is a part of; n/a for none. An organ's name says so too.
+        note: Write text in a region's cell of the column notes.
         names: Name regions from a table with the columns index and name.
         names_from: Name each region after the organ that it overlaps in any label image.
         organs_from: The same, and merge the regions of each organ.
@@ -67,6 +68,8 @@ class Edits:
     labels: Annotated[str | None, _takes("FILE")] = None
     name: Annotated[str | None, _takes("REGION=NAME")] = None
     color: Annotated[str | None, _takes("REGION=RRGGBB")] = None
+    organ: Annotated[str | None, _takes("REGION=ORGAN")] = None
+    note: Annotated[str | None, _takes("REGION=TEXT")] = None
     names: Annotated[str | None, _takes("FILE")] = None
     names_from: Annotated[str | None, _takes("LABELS")] = None
     organs_from: Annotated[str | None, _takes("LABELS")] = None
@@ -77,6 +80,7 @@ def _in_order(_: type, tokens: Sequence[Token]) -> list[str]:
     return [f"{token.keyword} {token.value}" for token in tokens]
 
 
+_Count = Annotated[int, Parameter(count=True, negative=(), show_default=False)]
 _ALL = Parameter(name=[option(edit.name) for edit in fields(Edits)], converter=_in_order, show=False, negative=())
 
 
@@ -86,10 +90,11 @@ def run(
     *,
     edits: Annotated[list[str] | None, _ALL] = None,
     described: Edits = Edits(),
-    undo: Annotated[int, Parameter(count=True, negative=(), show_default=False)] = 0,
+    undo: _Count = 0,
+    redo: _Count = 0,
     reset: Annotated[bool, Parameter(negative=())] = False,
     history: Annotated[bool, Parameter(negative=())] = False,
-    at: Annotated[list[str] | None, Parameter(negative=(), metavar="REGION")] = None,
+    listing: Listing = Listing(),
     fwhm: str | None = None,
     report: Annotated[bool | None, Parameter(show_default=False)] = None,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
@@ -101,42 +106,50 @@ def run(
     Args:
         results: A folder of results, or one _dseg.nii.gz in it.
         undo: First take back the last edit. Repeat it to take back more.
+        redo: First make again the edit that was last taken back. Repeat it for more.
         reset: First take back every edit.
         history: List the edits.
-        at: List only the region at this point, or with this name.
-        fwhm: Also correct the curves for partial volume, for this resolution in mm. Needs --scan.
+        fwhm: Also correct the curves for partial volume, for this resolution in mm, or auto. Needs --scan.
         report: Write the HTML report anew, or remove it. Default: as when the result was made.
         output: Write the edited result to this folder. Default: in place.
     """
+    from petseg._base import notes
     from petseg.api.loading import reopen
     from petseg.api.result import with_labels
+    from petseg.store import folder as store
 
-    with common.running():
+    if sum(map(bool, (undo, redo, reset))) > 1:
+        raise SettingsError("Give only one of --undo, --redo and --reset.")
+    with common.running(), notes.recorded(), store.using(results):
         saved, present, folder = reopen(results, **asdict(reading))
-        edited = present.reset() if reset else present.undo(undo) if undo else present
+        start = present.reset() if reset else present.undo(undo) if undo else present.redo(redo) if redo else present
+        edited = start
         for edit in edits or []:
             edited = _carry_out(edited, *edit.split(" ", 1))
-        asked = edits or undo or reset or fwhm or output or report
+        asked = edits or undo or redo or reset or fwhm or output or report
         # Left to itself, the command brings the other files up to date with what has been changed by hand.
-        writes = asked or (not (history or at) and (reading.scan or present.edits != saved.edits))
+        is_behind = reading.scan or present.edits != saved.edits or (saved.outdated and saved.scan)
+        writes = asked or (is_behind and not (history or listing.given))
         result = with_labels(saved, edited, correct=False) if writes or not history else saved
-        picked = [result.find(region) for region in at or []]
+        table = listing.table(result) if not history and (listing.given or not writes) else None
         if writes:
-            result = result.corrected(_options(result, fwhm)) if fwhm else result.completed()
+            result = (result.corrected(fwhm=fwhm) if fwhm else result).completed()
             result.save(output or folder, force=common.force or output is None, report=report)
     if history:
         show_table(["step", "edit"], [[str(step), str(edit)] for step, edit in enumerate(edited.edits, 1)])
-    elif at or not writes:
-        _list(result, picked or result.curves.labels)
+    elif table:
+        show_table(*table)
     if writes:
-        common.tell(f"{_summary(saved.segmentation, edited)}: {(output or folder) / result.prefix}_*")
+        lines = [*_travelled(present, start), _summary(saved.segmentation, edited)]
+        common.tell("\n".join(lines) + f": {(output or folder) / result.prefix}_*")
 
 
-def _options(result: "Result", fwhm: str) -> "Options":
-    from petseg.pvc import Options
-
-    earlier = result.correction_options
-    return Options(fwhm, earlier.method, earlier.inner_percent) if earlier else Options(fwhm)
+def _travelled(before: "Segmentation", after: "Segmentation") -> list[str]:
+    """What --undo or --reset took back, or --redo made again."""
+    waiting, later = (labels.history.undone if labels.history else () for labels in (before, after))
+    if (count := len(later) - len(waiting)) > 0:
+        return [*(f"Took back: {edit}" for edit in reversed(later[:count])), "--redo restores it, until the next edit."]
+    return [f"Made again: {edit}" for edit in waiting[:-count]]
 
 
 def _carry_out(labels: "Segmentation", keyword: str, text: str) -> "Segmentation":
@@ -172,12 +185,16 @@ def _carry_out(labels: "Segmentation", keyword: str, text: str) -> "Segmentation
             return labels.erase(text)
         case "labels":
             return labels.redraw(text)
-        case "name" | "color" if not equals:
+        case "name" | "color" | "organ" | "note" if not equals:
             raise SettingsError(f"{keyword} {text} lacks its value. Write it like --name 7=liver or --color 7=ff8800.")
         case "name":
             return labels.rename(region, value)
         case "color":
             return labels.recolor(region, value)
+        case "organ":
+            return labels.annotate(region, organ=value)
+        case "note":
+            return labels.annotate(region, notes=value)
         case "names":
             return labels.rename(Path(text))
         case "names-from" | "organs-from" as kind:
@@ -199,21 +216,3 @@ def _summary(before: "Segmentation", after: "Segmentation") -> str:
     lines = [f"{n:>5}  {after.name(n)}  {after.sizes[n] * after.grid.voxel_mm3:,.0f} mm3" for n in changed]
     totals = f"{counted(len(after.sizes), 'region')} after {counted(len(after.edits), 'edit')}"
     return "\n".join([*(lines if len(lines) <= 12 else []), totals])
-
-
-def _list(result: "Result", labels: Sequence[int]) -> None:
-    import numpy as np
-
-    from petseg.model.editing.picking import inner_voxels
-    from petseg.model.edits import mm, voxel
-
-    curves, grid, inner = result.curves, result.segmentation.grid, inner_voxels(result.segmentation)
-    rows = []
-    for label in labels:
-        column, values = curves.labels.index(label), np.nan_to_num(curves[label])
-        point = (grid.affine @ (*inner[label], 1))[:3].round(1 - int(np.log10(grid.voxel_mm.min()) // 1))
-        peak = f"{curves.timing.start[values.argmax()]:g}" if curves.timing else "n/a"
-        figures = (f"{float(f'{value:.4g}'):.10g}" for value in (curves.volumes_mm3[column], values.max(), values[-1]))
-        volume, highest, last = figures
-        rows.append([str(label), curves.names[column], volume, mm(*point), voxel(*inner[label]), highest, peak, last])
-    show_table(["index", "name", "volume-mm3", "point", "voxel", "peak", "peak-start-s", "last-frame"], rows)

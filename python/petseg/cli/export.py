@@ -17,12 +17,12 @@ def run(
     series: str | None = None,
     common: Common = Common(),
 ) -> None:
-    """Write results for PMOD, Turku tools, ITK-SNAP, Slicer or a PACS.
+    """Write results for PMOD, Turku tools, petfit, ITK-SNAP, Slicer or a PACS.
 
     Args:
-        results: A folder of results, or one _tacs.tsv or _dseg.nii.gz in it.
-        format: Curves for PMOD (tac) or Turku tools (dft), a colour table (itksnap, slicer), or the labels as
-            DICOM SEG, which carries the source's patient and study.
+        results: A folder of results, one _tacs.tsv or _dseg.nii.gz in it, or the folder of a batch.
+        format: Curves for PMOD (tac), Turku tools (dft) or petfit; a colour table (itksnap, slicer); or the labels
+            as DICOM SEG, which carries the source's patient and study.
         output: The folder to write in. Default: that of the results.
         scan: For dicom-seg, the DICOM series that was segmented.
         series: Which one, by number or UID, where that folder holds several.

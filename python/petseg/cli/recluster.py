@@ -26,12 +26,11 @@ def run(
         report: Write the HTML report.
     """
     from petseg.api.refine import recluster
-    from petseg.io import outputs
-    from petseg.store import derivatives
+    from petseg.store import derivatives, folder
 
     with common.running():
         opened = reading.load(scan)
-        outputs.check_free(output, derivatives.prefix(opened.name, "recluster"), force=common.force)
+        folder.check_free(output, derivatives.prefix(opened.name, "recluster"), force=common.force)
         result = recluster(opened, labels, regions, settings, report=report)
         result.save(output, force=common.force)
     common.tell(f"{len(result.curves.labels)} segments: {output / result.prefix}_*")

@@ -79,7 +79,12 @@ def staged(folder: Path, *, force: bool, removing: Sequence[Path] = ()) -> Itera
         raise
 
 
-def link_or_copy(source: Path, target: Path) -> None:
+def folder_of(place: Path) -> Path:
+    """A folder itself, or the one that a file is in."""
+    return place if place.is_dir() else place.parent
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
     try:
         target.hardlink_to(source)
     except OSError:  # a file system without links
@@ -98,7 +103,7 @@ def _commit(scratch: Path, removing: list[str], force: bool) -> None:
     earlier = scratch / _SCRATCH
     earlier.mkdir()
     for name in [*taken, *removing]:
-        link_or_copy(folder / name, earlier / name)
+        _link_or_copy(folder / name, earlier / name)
     try:
         (scratch / _JOURNAL).write_text(json.dumps({"move": names, "remove": removing}), "utf-8")
         _carry_out(scratch, names, removing)

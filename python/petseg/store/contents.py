@@ -19,6 +19,11 @@ from petseg.store import derivatives
 _OUTDATED = "Out of date since the regions were edited"
 
 
+def is_notice(warning: str) -> bool:
+    """Whether it is one of `Contents.notice`, which holds only until the outdated products are made again."""
+    return warning.startswith(_OUTDATED)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Contents:
     """The fields of a `petseg.Result`, which describes those that are for users.
@@ -53,7 +58,7 @@ class Contents:
         seen = notes.joined(
             scan.warnings if scan else (), self.warnings, self.overview.warnings if self.overview else ()
         )
-        warnings = (*(text for text in seen if not text.startswith(_OUTDATED)), *filter(None, [self.notice]))
+        warnings = (*(text for text in seen if not is_notice(text)), *filter(None, [self.notice]))
         metadata = curves.metadata or (scan.metadata if scan else {})
         curves = replace(curves, organs=self.segmentation.organs, metadata=metadata, warnings=warnings)
         derived: dict[str, Any] = {"warnings": warnings, "curves": curves}

@@ -62,11 +62,16 @@ def bases(place: Path, *endings: str) -> list[Path]:
     return sorted({path.with_name(match[1]) for path in files if (match := pattern.fullmatch(path.name))})
 
 
+def scan_folders(root: Path) -> list[Path]:
+    """The folder of each scan in a cohort's derivative; none if `root` is something else."""
+    return sorted(folder for pattern in ("sub-*/pet", "sub-*/ses-*/pet") for folder in root.glob(pattern))
+
+
 def find(place: str | Path) -> Path:
     """The base of the one segmentation in a folder, blood pools aside, or of a `_dseg.nii.gz` file."""
     path = existing(place)
     if not (found := bases(path, _LABELS)):
-        own = min(path.glob("sub-*/**/pet"), default=None)
+        own = min(scan_folders(path), default=None)
         cure = f"Give one scan's folder, like {own}." if own else "Give the folder that it wrote."
         raise PetsegError(f"{path} holds no result of petseg segment, named *_seg-*_{_LABELS}. {cure}")
     found = [base for base in found if not base.name.endswith(f"_seg-{BLOOD}")] or found
@@ -121,16 +126,23 @@ def write_measurements(base: Path, curves: Curves, settings: Mapping[str, Any]) 
     """Write the curves of the regions and of the whole organs, and the volumes as `_morph.tsv`."""
     write_curves(base, curves, settings)
     write_organ_curves(base, curves, settings)
+    write_volumes(base, curves)
+
+
+def write_volumes(base: Path, curves: Curves) -> None:
     rows = zip(curves.labels, curves.names, curves.volumes_mm3, strict=True)
     write_tsv(file(base, "morph.tsv"), ["index", "name", "volume-mm3"], rows)
 
 
-def write_curves(base: Path, curves: Curves, settings: Mapping[str, Any], ending: str = "tacs", **fields: Any) -> None:
+def write_curves(
+    base: Path, curves: Curves, settings: Mapping[str, Any], ending: str = "tacs", *, gap: str = "n/a", **fields: Any
+) -> None:
     """Write `_tacs.tsv` and `_tacs.json`, or those with another `ending`, such as "pvc-gtm_tacs".
 
-    `fields` are added to the JSON.
+    `gap` stands for a missing value, and `fields` are added to the JSON.
     """
-    write_tsv(file(base, f"{ending}.tsv"), ["frame_start", "frame_end", *curves.names], _cells(curves).tolist())
+    rows = ([gap if np.isnan(value) else value for value in row] for row in _cells(curves).tolist())
+    write_tsv(file(base, f"{ending}.tsv"), ["frame_start", "frame_end", *curves.names], rows)
     columns = {
         "frame_start": {"Units": "s"},
         "frame_end": {"Units": "s"},

@@ -14,6 +14,7 @@ from petseg._core import PetsegError
 from petseg.io import outputs
 from petseg.io.paths import existing
 from petseg.model.curves import Curves
+from petseg.model.editing import steps
 from petseg.model.label_map import history_of
 from petseg.model.segmentation import Segmentation
 from petseg.store import derivatives, edit_lists, user_columns
@@ -27,7 +28,7 @@ from petseg.store.products import EVERYTHING, OF_REGIONS, PRODUCTS, Basis, inven
 def using(place: str | Path) -> Iterator[Path]:
     """The base of the result at `place`, which no other command reads or writes during the `with` block."""
     path = existing(place)
-    with outputs.locked(path if path.is_dir() else path.parent):
+    with outputs.locked(outputs.folder_of(path)):
         yield derivatives.find(path)
 
 
@@ -52,6 +53,28 @@ def load(place: str | Path) -> tuple[Contents, Segmentation]:
     if is_repainted:  # the corrections may be of the labels before or after they were painted
         contents = contents.without_corrections()
     return contents, changes.applied(contents.segmentation)
+
+
+def curve_tables(place: Path) -> list[Path]:
+    """petseg's tables of curves in a folder, or those of one label image, or that one table."""
+    endings = ("_tacs.tsv", f"_{derivatives.ORGAN_CURVES}.tsv")
+    if place.name.endswith(endings):
+        return [place]
+    files = sorted(place.glob("[!.]*")) if place.is_dir() else outputs.named(place.parent, derivatives.find(place).name)
+    return [file for file in files if file.name.endswith(endings) and derivatives.is_signed(file)]
+
+
+def require_current(table: Path) -> None:
+    """Refuse a table whose result has been changed by hand since it was written."""
+    for base in derivatives.bases(table.parent, edit_lists.HISTORY):
+        if table.name.startswith(f"{base.name}_") and (stored := read_history(base)):
+            changes = Changes.since(stored[0].segmentation, stored[1], base)
+            shaping = [edit for edit in changes.outside if not steps.is_note(edit)]
+            if shaping or changes.listed != stored[0].segmentation.edits:
+                raise PetsegError(
+                    f"The regions of {base.name} were changed after its curves were written. Bring those up to date "
+                    f"first: petseg edit {derivatives.file(base, 'dseg.nii.gz')}, with --scan SCAN if borders moved."
+                )
 
 
 def save(contents: Contents, folder: Path, *, force: bool, page: str | None = None) -> list[Path]:

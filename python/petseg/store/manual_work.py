@@ -65,7 +65,7 @@ def holds_manual_work(place: str | Path) -> bool:
         place: A folder, for any result in it, or one `_dseg.nii.gz` file.
     """
     path = Path(place).expanduser()
-    with outputs.locked(path if path.is_dir() else path.parent):
+    with outputs.locked(outputs.folder_of(path)):
         return any(_inspect(base, None).loss for base in derivatives.bases(path, "dseg.nii.gz", edit_lists.ENDING))
 
 

@@ -49,7 +49,7 @@ def apply(old: LabelMap, edit: Edit) -> LabelMap:
             f"After this {edit.kind}, these regions are gone: {listed(lost)}. It can be undone.", stacklevel=2
         )
     history = history_of(old)
-    undone = history.undone if _is_note(edit) else ()
+    undone = history.undone if is_note(edit) else ()
     return replace(columns.follow(old, new, edit), history=history._replace(edits=(*old.edits, edit), undone=undone))
 
 
@@ -77,13 +77,13 @@ def replay(old: LabelMap, edits: Sequence[Edit], start: str | None = None) -> La
 
 def undo(old: LabelMap, count: int) -> LabelMap:
     """`old` without its last `count` edits. What the user has noted in further columns stays, and is not counted."""
-    counted = [position for position, edit in enumerate(old.edits) if not _is_note(edit)]
+    counted = [position for position, edit in enumerate(old.edits) if not is_note(edit)]
     if not 1 <= count <= len(counted):
         cure = "Give fewer, or use --reset." if old.edits else "These labels are as their method made them."
         raise PetsegError(f"Cannot undo {count} of {len(counted)} edits. {cure}")
     taken = old.edits[counted[-count] :]
-    new = _rewound(old, counted[-count], [edit for edit in taken if not _is_note(edit)])
-    titles = [title for edit in taken if _is_note(edit) for title in edit.arguments["cells"]]
+    new = _rewound(old, counted[-count], [edit for edit in taken if not is_note(edit)])
+    titles = [title for edit in taken if is_note(edit) for title in edit.arguments["cells"]]
     carried = columns.inherited(old, new.runs) if titles else {}
     notes = {title: carried.get(title, {}) for title in titles}
     return apply(new, Edit("annotate", cells=notes)) if notes else new
@@ -113,7 +113,8 @@ def _rewound(old: LabelMap, length: int, undone: Sequence[Edit]) -> LabelMap:
     return replace(new, history=history_of(new)._replace(undone=(*undone, *history.undone)))
 
 
-def _is_note(edit: Edit) -> bool:
+def is_note(edit: Edit) -> bool:
+    """Whether it only fills columns of the user's own."""
     return edit.kind == "annotate" and edit.arguments["cells"].keys().isdisjoint(OWN_COLUMNS)
 
 
