@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import nibabel
@@ -69,13 +69,11 @@ def test_simultaneous_commands_keep_every_edit(out):
 
 
 def test_a_save_waits_for_the_lock_and_then_sees_the_newer_edit(out):
-    stale, errors = petseg.load(out).rename(4, "late"), []
-    waiting = threading.Thread(target=lambda: errors.append(pytest.raises(PetsegError, stale.save, out, force=True)))
-    with outputs.locked(out):
-        waiting.start()
+    stale = petseg.load(out).rename(4, "late")
+    with ThreadPoolExecutor() as other, outputs.locked(out):
+        waiting = other.submit(stale.save, out, force=True)
         petseg.load(out).rename(4, "early").save(out, force=True)
-    waiting.join()
-    assert errors[0].match("manual work")
+    assert "manual work" in str(waiting.exception())
     assert petseg.load(out).segmentation.name(4) == "early"
 
 

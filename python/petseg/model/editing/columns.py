@@ -55,10 +55,12 @@ def follow(old: LabelMap, new: LabelMap, edit: Edit) -> LabelMap:
         is_renamed = name != old.names.get(label, "") if edit.kind in _NAMING else name == edit.arguments.get("name")
         if is_renamed and organ_named(name) != row.get("organ"):
             row.update(organ="", evidence="")  # the new name decides
-        elif row.get("organ") == NO_ORGAN and label not in old.kept and label in old.columns.get("organ", {}):
-            names.pop(label, None)  # the name that was found for one organ does not fit several
-        elif edit.kind == "merge" and not is_renamed and _joins_all_parts(old, new, label, row.get("organ", "")):
-            names[label] = row["organ"]
+        elif row.get("organ") == NO_ORGAN:
+            was_found = old.columns.get("organ", {}).get(label, NO_ORGAN) != NO_ORGAN and label not in old.kept
+            if organ_named(name) and (was_found or (edit.kind == "cut" and label not in new.kept)):
+                del names[label]  # the name that was found for one organ does not fit several
+        elif edit.kind == "merge" and not is_renamed and _joins_all_parts(old, new, label):
+            names[label] = str(old.organ(label))
     return replace(new, names=names, columns=_columns(rows, old.columns))
 
 
@@ -108,9 +110,9 @@ def _combined(old: LabelMap, sources: list[_Source], least_share: float) -> dict
     return row | {title: leading.get(title, "") for title in ("organ", "evidence")}
 
 
-def _joins_all_parts(old: LabelMap, new: LabelMap, label: int, organ: str) -> bool:
+def _joins_all_parts(old: LabelMap, new: LabelMap, label: int) -> bool:
     parts = next((labels for labels in old.organs.values() if label in labels), ())
-    return organ not in ("", NO_ORGAN) and len(parts) > 1 and new.sizes.keys() & set(parts) == {label}
+    return len(parts) > 1 and new.sizes.keys() & set(parts) == {label}
 
 
 def _cells(labels: LabelMap, label: int) -> dict[str, str]:
