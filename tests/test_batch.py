@@ -276,16 +276,15 @@ def test_limits_of_control_groups_count(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("deaths", "expected"), [(1, ["done", "done"]), (2, ["failed", "done"])])
 def test_a_dead_local_worker_stops_no_other_scan(monkeypatch, dataset, tmp_path, deaths, expected):
-    send, killed = local._Worker.send, []
+    def run_or_die(job, threads):
+        if job.entry.session == "ses-a" and (count := len(list(tmp_path.glob("death*")))) < deaths:
+            (tmp_path / f"death{count}").touch()
+            os._exit(9)
+        return jobs.run(job, threads)
 
-    def send_and_kill(worker, job, threads):
-        send(worker, job, threads)
-        if job.entry.session == "ses-a" and len(killed) < deaths:
-            killed.append(worker._process.kill())
-
-    monkeypatch.setattr(local._Worker, "send", send_and_kill)
+    monkeypatch.setattr(local, "run", run_or_die)
     assert statuses(dataset, tmp_path / "out", participants="01", workers=1, report=False) == expected
-    assert not [child for child in psutil.Process().children() if "batch.worker" in str(child.cmdline())]
+    assert not [child for child in psutil.Process().children() if "popen_loky" in str(child.cmdline())]
 
 
 # Holds the first scan of the cluster between segmenting and saving, until its worker is killed.

@@ -14,7 +14,7 @@ from petseg.io.text import curve_tables
 from petseg.model.curves import Curves
 from petseg.store import derivatives
 from petseg.store import folder as store
-from petseg.store.contents import is_notice
+from petseg.store.contents import ACTIVITY_PER_SUV, is_notice
 
 Format = Literal["tac", "dft", "petfit", "itksnap", "slicer", "dicom-seg"]
 
@@ -102,13 +102,13 @@ def _curves(place: Path) -> dict[Path, Curves]:
 
 def _write_for_petfit(base: Path, curves: Curves) -> None:
     """petfit takes only units of activity, and drops a region that has an `n/a`, but not one that has a NaN."""
-    scale = becquerels_per_ml(curves.units) or curves.metadata.get("ActivityPerSUV")
+    scale = becquerels_per_ml(curves.units) or curves.metadata.get(ACTIVITY_PER_SUV)
     if not scale:
         raise PetsegError(
             f"petfit needs activity, and {base.name} is in {curves.units or 'no stated unit'}. "
             "Measure the curves in a scan in Bq/mL."
         )
-    metadata = {key: value for key, value in curves.metadata.items() if key != "ActivityPerSUV"}
+    metadata = {key: value for key, value in curves.metadata.items() if key != ACTIVITY_PER_SUV}
     in_becquerels = replace(curves, values=curves.values * scale, units="Bq/mL", metadata=metadata)
     derivatives.write_curves(base, in_becquerels, {}, gap="NaN")
     if base.name.rpartition("_")[2].startswith("seg-"):  # the corrected curves share the volumes of the plain ones

@@ -12,6 +12,7 @@ from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.timing_files import Frames
 from petseg.model.curves import Curves
 from petseg.prepare.suv import SuvOptions
+from petseg.store.contents import facts_of
 
 
 def tacs(
@@ -44,4 +45,4 @@ def tacs(
             curves = regions.curves(opened, segmentation)
         if not np.isfinite(curves.values).any():
             raise PetsegError("The scan holds only NaN in every region. Check it, and that the labels belong to it.")
-    return replace(curves, warnings=notes.joined(opened.warnings, heard))
+    return replace(curves, metadata=facts_of(opened), warnings=notes.joined(opened.warnings, heard))

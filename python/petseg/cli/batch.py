@@ -7,9 +7,12 @@ from cyclopts import Parameter
 
 from petseg.cli.common import Common, Output
 from petseg.cli.settings import SettingsOptions
+from petseg.io.images.reading import Reading
 
 if TYPE_CHECKING:
     from petseg.studies.batch import JobReport
+
+_AS_FOUND = Reading()
 
 
 def run(
@@ -23,13 +26,16 @@ def run(
     anatomy: str | None = None,
     reference_mask: str | None = None,
     frames: str | None = None,
+    minutes: str | None = None,
+    lesions: Annotated[bool, Parameter(negative=())] = False,
     report: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
+    reading: Annotated[Reading, Parameter(name="*", group="Scan options", negative=())] = _AS_FOUND,
     settings: SettingsOptions = SettingsOptions(),
     common: Common = Common(),
 ) -> int:
-    """Segment a cohort into a BIDS derivative, with one table of all curves and one page.
+    """Segment a cohort into a BIDS derivative, with a table of organs, a table of curves and a page.
 
     What is done is skipped, and manual edits are kept. A scan that fails stops no other, and makes the exit status 1.
 
@@ -37,11 +43,15 @@ def run(
         root: A BIDS dataset, a folder of scans, or a table with a column scan.
         output: The folder for the derivative.
         protocol: A TOML file of settings, as petseg segment --save-protocol writes it. Options override it.
+            Default: the one that the output was made with.
         participant_label: Segment only these participants, with or without sub-.
         mask: Each scan's mask, with {subject}, {session} or {scan} in the path.
         anatomy: Each scan's labels from CT or MR, given like the mask. Organs keep their number across the cohort.
         reference_mask: For --method supervised, given like the mask.
         frames: Frame times for all scans, like 30x10,15x60 (count x seconds). Default: those found with each.
+        minutes: The window after the injection for the table of organs, like 40-60. Default: as last time, or else
+            the last frame.
+        lesions: Also find and measure each scan's lesions.
         report: Write each scan's own report.
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         scheduler: Run on the Dask scheduler at this address, like tcp://node1:8786.
@@ -65,12 +75,15 @@ def run(
             mask=mask,
             anatomy=anatomy,
             reference_mask=reference_mask,
+            minutes=minutes,
+            lesions=lesions,
             report=report,
             workers=workers,
             threads=common.threads,
             scheduler=scheduler,
             force=common.force,
             on_scan=tell,
+            **reading.given(),
             **settings.given(),
         )
     counts = Counter(outcome.status for outcome in outcomes)

@@ -12,11 +12,20 @@ from petseg._base import notes
 from petseg.model.curves import Curves, Measured
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Segmentation
+from petseg.prepare.suv import suv_facts
 from petseg.pvc import Correction
 from petseg.qc.overview import Overview
 from petseg.store import derivatives
 
+ACTIVITY_PER_SUV = "ActivityPerSUV"
 _OUTDATED = "Out of date since the regions were edited"
+
+
+def facts_of(scan: Scan) -> dict[str, Any]:
+    """The scan's metadata and, if petseg made it SUV, the Bq/mL that an SUV of 1 stands for."""
+    if scan.suv_factors is not None and (facts := suv_facts(scan)).dose_mbq and facts.weight_kg:
+        return scan.metadata | {ACTIVITY_PER_SUV: 1000 * facts.dose_mbq / facts.weight_kg}
+    return scan.metadata
 
 
 def is_notice(warning: str) -> bool:
@@ -59,7 +68,7 @@ class Contents:
             scan.warnings if scan else (), self.warnings, self.overview.warnings if self.overview else ()
         )
         warnings = (*(text for text in seen if not is_notice(text)), *filter(None, [self.notice]))
-        metadata = curves.metadata or (scan.metadata if scan else {})
+        metadata = facts_of(scan) | curves.metadata if scan else curves.metadata
         curves = replace(curves, organs=self.segmentation.organs, metadata=metadata, warnings=warnings)
         derived: dict[str, Any] = {"warnings": warnings, "curves": curves}
         if self.correction:

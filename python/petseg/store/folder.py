@@ -38,6 +38,12 @@ def check_free(folder: Path, prefix: str, *, force: bool) -> None:
     protect(folder / prefix)
 
 
+def is_whole(base: Path, *, report: bool) -> bool:
+    """Whether the files that every result has are there."""
+    needed = ["dseg.nii.gz", "dseg.tsv", "dseg.json", "tacs.tsv", "tacs.json", *["report.html"] * report]
+    return all(derivatives.file(base, ending).is_file() for ending in needed)
+
+
 def load(place: str | Path) -> tuple[Contents, Segmentation]:
     """A result as petseg wrote it, and its labels as the files have them now."""
     with using(place) as base:

@@ -1,12 +1,12 @@
 """The columns that people add to petseg's tables, usually in a spreadsheet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from petseg._core import PetsegError
 from petseg.io.text.sidecar import read_json
-from petseg.io.text.tables import cell_text, plain_key, read_table, read_tsv, write_tsv
+from petseg.io.text.tables import Table, cell_text, plain_key, read_table, read_tsv, write_tsv
 from petseg.model.edits import Columns, Edit
 from petseg.model.label_map import NO_ORGAN, OWN_COLUMNS
 from petseg.model.segmentation import Segmentation
@@ -47,20 +47,31 @@ def edits_from(path: Path, saved: Segmentation, labels: Collection[int]) -> list
     return [Edit("annotate", cells=cells) for cells in (own, notes) if cells]
 
 
-def carry_over(earlier: Path, later: Path) -> None:
-    """Add to the table `later` the columns that were added to `earlier`, which it replaces. Rows go by their keys."""
+def carry_over(earlier: Path, later: Path, keys: Sequence[str] = (), ours: Iterable[str] = ()) -> None:
+    """Add to the table `later` the columns that were added to `earlier`, which it replaces.
+
+    Args:
+        earlier, later: The tables.
+        keys: The columns that tell a row. Default: the index, the name or the frame's start.
+        ours: Titles that petseg wrote in `earlier`, though it does not in `later`.
+    """
     with earlier.open("rb") as first, later.open("rb") as second:
         if first.readline() == second.readline():
             return
     with suppress(PetsegError):  # what is no table any more has no columns to keep
-        old, new = read_table(earlier, _ROW_KEYS), read_tsv(later)
-        key = next((title for title in _ROW_KEYS if title in old.header and title in new.header), None)
-        ours = {*new.header, *(_curve_names(earlier, old.header) if key == "frame_start" else ())}
-        if key and (added := [position for position, title in enumerate(old.header) if title not in ours]):
-            keys = old.texts(old.header.index(key))
-            cells = {text: [row[position] for position in added] for text, row in zip(keys, old.rows, strict=True)}
-            rows = (row + cells.get(row[new.header.index(key)], ["n/a"] * len(added)) for row in new.rows)
+        old, new = read_table(earlier, keys or _ROW_KEYS), read_tsv(later)
+        shared = [title for title in keys or _ROW_KEYS if title in old.header and title in new.header]
+        keys = shared if keys else shared[:1]
+        known = {*new.header, *ours, *(_curve_names(earlier, old.header) if keys == ["frame_start"] else ())}
+        if keys and (added := [position for position, title in enumerate(old.header) if title not in known]):
+            rows_before = dict(zip(_keys(old, keys), old.rows, strict=True))
+            before = (rows_before.get(key, ["n/a"] * old.width) for key in _keys(new, keys))
+            rows = (row + [was[position] for position in added] for row, was in zip(new.rows, before, strict=True))
             write_tsv(later, new.header + [old.header[position] for position in added], rows)
+
+
+def _keys(table: Table, titles: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    return zip(*(table.texts(table.header.index(title)) for title in titles), strict=True)
 
 
 def _curve_names(table: Path, header: list[str]) -> list[str]:

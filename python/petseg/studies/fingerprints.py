@@ -35,8 +35,8 @@ def stamp(files: Iterable[Path]) -> str:
     return digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)])
 
 
-def content(files: Iterable[Path]) -> str:
-    """Of their bytes. A CRC is several times faster than a hash, and nobody is forging scans."""
+def checksums(files: Iterable[Path]) -> list[tuple[int, int]]:
+    """Each one's size and CRC. A CRC is several times faster than a hash, and nobody is forging scans."""
     sums, block = [], memoryview(bytearray(2**20))
     for path in files:
         total = 0
@@ -44,4 +44,4 @@ def content(files: Iterable[Path]) -> str:
             while size := file.readinto(block):
                 total = crc32(block[:size], total)
             sums.append((file.tell(), total))
-    return digest(sums)
+    return sums

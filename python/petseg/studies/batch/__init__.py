@@ -1,6 +1,6 @@
 """Segmenting a cohort with one protocol. docs/batch.md describes it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 from petseg._base import runtime
 from petseg.io.text.protocols import Protocol
 from petseg.model.settings import SettingsError
-from petseg.studies.batch import derivative, jobs, listing, local, organs, remote
+from petseg.prepare.frames import Window
+from petseg.studies.batch import derivative, jobs, listing, local, organs, remote, tables
 from petseg.studies.batch.jobs import Job, JobReport
 
 
@@ -21,6 +22,8 @@ def batch(
     mask: str | Path | None = None,
     anatomy: str | Path | None = None,
     reference_mask: str | Path | None = None,
+    minutes: str | Sequence[float] | None = None,
+    lesions: bool = False,
     report: bool = True,
     workers: int | None = None,
     threads: int | None = None,
@@ -29,26 +32,29 @@ def batch(
     on_scan: Callable[[JobReport], None] | None = None,
     **options: Any,
 ) -> list[JobReport]:
-    """Segment many scans into a BIDS derivative, with one table of all curves and one page.
+    """Segment many scans into a BIDS derivative, with a table of organs, a table of curves and a page.
 
     A scan that fails stops no other and raises nothing: look at each outcome's `status`.
 
     Args:
         root: A BIDS dataset, a folder of scans, or a table with a column `scan`.
         output: The derivative's folder. What is done there already is skipped.
-        protocol: How to segment: a TOML file or a Protocol. `options` override it.
+        protocol: How to segment: a TOML file or a Protocol. Default: the one in `output`. `options` override it.
         participants: Segment only these, with or without "sub-".
         mask, anatomy, reference_mask: Each scan's file, with {subject}, {session} or {scan} in its path.
+        minutes: The window after the injection for the table of organs, like "40-60". Default: as last time in
+            `output`, or else the last frame.
+        lesions: Also find and measure each scan's lesions.
         report: Write each scan's own report.
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         threads: For all workers together, or on Dask for each scan. Default: every CPU allowed.
         scheduler: The address of a Dask scheduler whose workers see the same files.
-        force: Segment again what is done. Manual edits are kept even so.
+        force: Segment again what is done, and replace another scan's result of the same name. Manual edits are kept even so.
         on_scan: Hears each outcome as soon as it is known.
-        options: Any field of `Settings`, or `frames`, `series` or `calibration`.
+        options: Any field of `Settings`, or an option for reading such as `frames` or `series`.
 
     Example:
-        >>> outcomes = petseg.batch("rats", "rats/derivatives/petseg", segments=40, fwhm=1.9)
+        >>> outcomes = petseg.batch("rats", "rats/derivatives/petseg", suv=True, fwhm="auto", model="patlak")
         >>> [outcome.name for outcome in outcomes if outcome.status == "failed"]
     """
     if workers is not None and (workers < 1 or scheduler):
@@ -57,7 +63,8 @@ def batch(
     patterns = {
         kind: str(text) for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask), strict=True) if text
     }
-    asked = Protocol.load(protocol).overridden(**options)
+    window = None if minutes is None else Window.parse(minutes)
+    asked = derivative.protocol_for(folder, protocol, options)
     entries = listing.find_scans(root, patterns, folder)
     given: dict[str, Any] = {kind: path for entry in entries for kind, path in entry.guides.items() if kind != "mask"}
     whole = derivative.filled_in(asked, **given)
@@ -66,9 +73,13 @@ def batch(
         wanted = listing.choose(entries, [participants] if isinstance(participants, str) else participants)
 
     with runtime.threads(threads), closing(remote.Cluster(scheduler) if scheduler else local.Machine(workers)) as pool:
-        derivative.begin(folder, whole, force=force)
+        derivative.begin(folder, whole, entries, force=force)
         numbering = organs.register(folder, entries)
-        every = {entry.name: Job(entry, folder, whole, numbering.get(entry.name, {}), report) for entry in entries}
+        segs = derivative.distinct_segs(folder, entries, str(whole.settings.method))
+        every = {
+            entry.name: Job(entry, folder, whole, numbering.get(entry.name, {}), report, segs.get(entry.name), lesions)
+            for entry in entries
+        }
         outcomes: dict[str, JobReport] = {}
 
         def hear(outcome: JobReport) -> None:
@@ -91,7 +102,7 @@ def batch(
                 hear(outcome)
                 runtime.advance(count / len(waiting))
         with runtime.stage("Gathering the cohort"):
-            for name, error in derivative.gather(folder, list(every.values())).items():
+            for name, error in tables.gather(folder, list(every.values()), window).items():
                 if name in outcomes:
                     hear(every[name].failure(error))
     return [outcomes[entry.name] for entry in wanted]

@@ -1,58 +1,105 @@
-"""The files of a batch that belong to the whole cohort."""
+"""A batch's folder as a BIDS derivative: its description, its protocol, and the names of its results."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from petseg._base.wording import listed
 from petseg._core import PetsegError, __version__
 from petseg.api.segment import resolve
 from petseg.io import outputs
 from petseg.io.text.protocols import Protocol
-from petseg.io.text.sidecar import read_json, write_json
-from petseg.io.text.tables import write_tsv
-from petseg.qc.cohort import Member
-from petseg.store import derivatives
-from petseg.studies.batch.jobs import Job
-from petseg.studies.batch.organs import TABLE
+from petseg.io.text.sidecar import write_json
+from petseg.io.text.tables import read_lines
+from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names
+from petseg.store import derivatives, products
+from petseg.studies import fingerprints
+from petseg.studies.batch import organs, tables
+from petseg.studies.batch.listing import Entry
+from petseg.studies.batch.records import Record
 
-_DESCRIPTION, _PROTOCOL = "dataset_description.json", "code/protocol.toml"
-_CURVES, _SCANS, _PAGE = "curves.tsv", "status.tsv", "cohort.html"
-_COLUMNS = [
-    *("participant_id", "session_id", "scan", "index", "name", "organ", "volume-mm3"),
-    *("frame", "frame_start", "frame_end", "activity", "activity_pvc", "units"),
-]
-# What BIDS has no rule for yet.
-_IGNORED = [_CURVES, _SCANS, "*.html", "*.npz", "*_tacs.*", "*_morph.tsv", "*_quality.tsv", "*_edits.*"]
+_DESCRIPTION, _PROTOCOL, _IGNORED = "dataset_description.json", "code/protocol.toml", ".bidsignore"
+_OWN_FILES = (*tables.FILES, organs.TABLE)
 
 
-def begin(root: Path, protocol: Protocol, *, force: bool) -> None:
-    """Make `root` a derivative of petseg's, unless it is something else."""
-    file = root / _PROTOCOL
-    changed = not file.exists() or _differs(file, protocol)
-    if (root / _DESCRIPTION).exists():
-        if "petseg" not in str(read_json(root / _DESCRIPTION).get("GeneratedBy")):
-            raise PetsegError(f"{root} holds another dataset. Choose a folder of its own, like derivatives/petseg.")
-    else:
-        for path in (root / name for name in (_CURVES, _SCANS, _PAGE, TABLE, *[_PROTOCOL] * changed)):
-            # Another job of an array may have begun the derivative meanwhile.
-            outputs.check_free(
-                path.parent, path.stem, force=force or not path.exists() or (root / _DESCRIPTION).exists()
-            )
-        with outputs.staged(root, force=True) as scratch:
-            made = {"Name": "petseg", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
-            write_json(scratch / _DESCRIPTION, made | {"GeneratedBy": [{"Name": "petseg", "Version": __version__}]})
-            if not (root / ".bidsignore").exists():
-                (scratch / ".bidsignore").write_text("\n".join(_IGNORED) + "\n", "utf-8", newline="\n")
-    if changed:  # the user's comments stay for as long as the settings do
-        protocol.save(file, force=True)
+def protocol_for(root: Path, given: Protocol | str | Path | None, options: Mapping[str, Any]) -> Protocol:
+    """The protocol that is `given`, or else the derivative's own, with `options` in place of its values."""
+    if given is not None or not ((root / _DESCRIPTION).exists() and (root / _PROTOCOL).exists()):
+        return Protocol.load(given).overridden(**options)
+    stored = Protocol.load(root / _PROTOCOL)
+    settings = replace(stored.settings, with_anatomy=None)
+    if (options.get("method") or settings.method) != settings.method or options.get("preset"):
+        of_any_method = ("suv", *names(CorrectionSettings, FitSettings))
+        settings = Settings(**{name: getattr(settings, name) for name in of_any_method})
+    return replace(stored, settings=settings).overridden(**options)
 
 
 def filled_in(asked: Protocol, **guides: Any) -> Protocol:
     """With its files read and its defaults written out, so that it tells a change in either from a rerun."""
-    return Protocol().overridden(**asked.overridden(**resolve(asked.settings, **guides)[1].given()).plain())
+    settings = resolve(replace(asked.settings, with_anatomy=None), **guides)[1]
+    # Each scan's record says whether it had an anatomy.
+    return Protocol().overridden(**replace(asked, settings=replace(settings, with_anatomy=None)).plain())
+
+
+def begin(root: Path, protocol: Protocol, entries: Sequence[Entry], *, force: bool) -> None:
+    """Make `root` a derivative of petseg's, unless it is something else."""
+    file, is_ours = root / _PROTOCOL, (root / _DESCRIPTION).exists()
+    changed = not file.exists() or _differs(file, protocol)
+    if is_ours and not derivatives.is_signed(root / _DESCRIPTION):
+        raise PetsegError(f"{root} holds another dataset. Choose a folder of its own, like derivatives/petseg.")
+    if is_ours and changed and not force:
+        _refuse_mixing(root, protocol, entries)
+    if not is_ours:
+        for path in (root / name for name in (*_OWN_FILES, *[_PROTOCOL] * changed)):
+            # Another job of an array may have begun the derivative meanwhile.
+            is_free = force or not path.exists() or (root / _DESCRIPTION).exists()
+            outputs.check_free(path.parent, path.stem, force=is_free)
+    with outputs.staged(root, force=True) as scratch:
+        if not is_ours:
+            made = {"Name": "petseg", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
+            write_json(scratch / _DESCRIPTION, made | {"GeneratedBy": [{"Name": "petseg", "Version": __version__}]})
+        earlier = read_lines(root / _IGNORED) if (root / _IGNORED).exists() else []
+        patterns = dict.fromkeys(
+            filter(None, [*earlier, *(f"/{name}" for name in _OWN_FILES), *products.outside_bids()])
+        )
+        (scratch / _IGNORED).write_text("\n".join(patterns) + "\n", "utf-8", newline="\n")
+    if changed:  # the user's comments stay for as long as the settings do
+        protocol.save(file, force=True)
+
+
+def distinct_segs(root: Path, entries: Sequence[Entry], method: str) -> dict[str, str]:
+    """A `seg` entity of its own, such as lmaFDG, for each scan that petfit could not tell from another.
+
+    petfit pairs curves with volumes by sub, ses, run and seg alone. A result that is there keeps its name.
+    """
+    plain, present = derivatives.entity(method), {record.base.name: record.name for record in Record.every(root)}
+    sharing = Counter(_split(name)[0] for name in {*present.values(), *(entry.name for entry in entries)})
+    segs = {}
+    for name in (entry.name for entry in entries):
+        paired, others = _split(name)
+        is_ambiguous = sharing[paired] > 1 and derivatives.prefix(name, plain) not in present
+        if is_ambiguous or derivatives.prefix(name, plain + others) in present:
+            segs[name] = plain + others
+    return segs
+
+
+def _split(name: str) -> tuple[tuple[str, ...], str]:
+    """The entities that petfit pairs files by, and the values of the others."""
+    paired = tuple(part for part in name.split("_") if part.startswith(("sub-", "ses-", "run-")))
+    return paired, "".join(part.partition("-")[2] for part in name.split("_") if part not in paired)
+
+
+def _refuse_mixing(root: Path, protocol: Protocol, entries: Sequence[Entry]) -> None:
+    """Scans that this batch does not list cannot be segmented again under a new protocol."""
+    listed_now, digest = {entry.name for entry in entries}, fingerprints.digest(protocol.plain())
+    others = {r.name for r in Record.every(root) if r.name not in listed_now and r.read().get("Protocol") != digest}
+    if others:
+        raise PetsegError(
+            f"{root} also holds {listed(sorted(others))}, made with other settings. Leave the settings out to use "
+            "the same, or choose another folder. With --force, those results stay and are marked outdated."
+        )
 
 
 def _differs(file: Path, protocol: Protocol) -> bool:
@@ -60,56 +107,3 @@ def _differs(file: Path, protocol: Protocol) -> bool:
         return filled_in(Protocol.load(file)).plain() != protocol.plain()
     except PetsegError:
         return True
-
-
-def gather(root: Path, jobs: Sequence[Job]) -> dict[str, Exception]:
-    """Write the tables and the page from what is done so far. Returns the results that could not be read.
-
-    Jobs of an array may end together. Each looks again after writing, so the last files lack no scan.
-    """
-    protocol, written = jobs[0].settings_digest, None
-    while (statuses := {job.entry.name: _status(job, protocol) for job in jobs}) != written:
-        written, unreadable = statuses, _write(root, jobs, dict(statuses))
-    return unreadable
-
-
-def _status(job: Job, protocol: str) -> str:
-    known = job.record.read()
-    return known.get("Status", "pending") if known.get("Protocol") == protocol else "pending"
-
-
-def _write(root: Path, jobs: Sequence[Job], statuses: dict[str, str]) -> dict[str, Exception]:
-    from petseg.report import cohort
-
-    members, links, unreadable = {}, {}, dict[str, Exception]()
-    for job in jobs:
-        name, page = job.entry.name, derivatives.file(job.base, "report.html")
-        if statuses[name] not in ("done", "outdated"):
-            continue
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                members[name], edited = job.record.member(job.open)
-        except (PetsegError, OSError) as error:
-            statuses[name], unreadable[name] = "failed", error
-            continue
-        statuses[name] = "edited" if edited and statuses[name] == "done" else statuses[name]
-        if page.exists():
-            links[name] = page.relative_to(root).as_posix()
-    keys = {job.entry.name: (job.entry.subject, job.entry.session, job.entry.name) for job in jobs}
-    with outputs.staged(root, force=True) as scratch:
-        write_tsv(scratch / _CURVES, _COLUMNS, (row for name, m in members.items() for row in _rows(keys[name], m)))
-        write_tsv(scratch / _SCANS, [*_COLUMNS[:3], "status"], ((*keys[name], statuses[name]) for name in keys))
-        html = cohort.html(statuses, list(members.values()), links, str(jobs[0].protocol.settings.method))
-        (scratch / _PAGE).write_text(html, "utf-8", newline="\n")
-    return unreadable
-
-
-def _rows(keys: tuple[str | None, ...], member: Member) -> Iterator[tuple[Any, ...]]:
-    curves, unknown = member.curves, np.full(len(member.curves.values), np.nan)
-    times = (curves.timing.start, curves.timing.end) if curves.timing else (unknown, unknown)
-    corrected = dict(zip(member.corrected.labels, member.corrected.values.T, strict=True)) if member.corrected else {}
-    regions = zip(curves.labels, curves.names, member.organs, curves.volumes_mm3.tolist(), strict=True)
-    for region, values in zip(regions, curves.values.T, strict=True):
-        frames = np.column_stack([*times, values, corrected.get(region[0], unknown)]).tolist()
-        for number, frame in enumerate(frames, 1):
-            yield (*keys, *region, number, *frame, curves.units)

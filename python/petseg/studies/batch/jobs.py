@@ -3,24 +3,29 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from petseg import pvc
-from petseg._base import runtime
+from petseg._base import notes, runtime
 from petseg._core import PetsegError
 from petseg.api.info import memory_needed
+from petseg.api.result import Result
 from petseg.api.segment import segment
 from petseg.io import outputs
 from petseg.io.images.scans import load_scan
 from petseg.io.text.protocols import Protocol
 from petseg.model.scan import Scan
+from petseg.model.settings import CorrectionSettings, FitSettings, names, option
+from petseg.prepare.suv import in_suv
 from petseg.store import derivatives
+from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
-from petseg.studies.batch import records
 from petseg.studies.batch.listing import Entry
 from petseg.studies.batch.organs import Organ, renumbered
+from petseg.studies.batch.records import Record
 
 Status = Literal["done", "skipped", "kept", "failed"]
 
@@ -46,42 +51,53 @@ class JobReport:
 
 @dataclass(frozen=True)
 class Job:
-    """A scan with all that a worker needs for it. `memory` is its predicted peak in bytes."""
+    """A scan with all that a worker needs for it.
+
+    Attributes:
+        organs: The cohort's numbers and colours for the labels of its anatomy.
+        seg: The word after seg- in its files' names. Default: the method's name.
+        lesions: Whether to find and measure its lesions too.
+        memory: Its predicted peak in bytes.
+    """
 
     entry: Entry
     root: Path
     protocol: Protocol
     organs: dict[str, Organ]
     report: bool
+    seg: str | None = None
+    lesions: bool = False
     memory: int = 0
 
     @property
-    def base(self) -> Path:
-        return self.root / self.entry.folder / derivatives.prefix(self.entry.name, str(self.protocol.settings.method))
-
-    @property
-    def labels(self) -> Path:
-        return derivatives.file(self.base, "dseg.nii.gz")
-
-    @property
-    def record(self) -> records.Record:
-        return records.Record(self.root, self.base)
+    def record(self) -> Record:
+        prefix = derivatives.prefix(self.entry.name, self.seg or str(self.protocol.settings.method))
+        return Record(self.root, self.root / self.entry.folder / prefix)
 
     @property
     def settings_digest(self) -> str:
         return fingerprints.digest(self.protocol.plain())
 
+    @property
+    def owns_its_name(self) -> bool:
+        """False where the result under its name is another scan's."""
+        return not _holds_another_scan(self, self.record.read().get("Input", {}))
+
     def open(self) -> Scan:
-        return load_scan(
-            self.entry.scan, name=self.entry.name, **self.protocol.overridden(**self.entry.reading).reading
-        )
+        """The scan as its files have it."""
+        reading = self.protocol.overridden(**self.entry.reading).reading
+        return load_scan(self.entry.scan, name=self.entry.name, **reading)
 
     def outcome(self, status: Status, *messages: str) -> JobReport:
-        return JobReport(self.entry.name, self.entry.scan, self.labels, status, messages)
+        return JobReport(self.entry.name, self.entry.scan, self.record.labels, status, messages)
+
+    def mark(self, status: str, **values: Any) -> None:
+        self.record.update(Status=status, Protocol=self.settings_digest, Group=self.entry.group, **values)
 
     def failure(self, error: BaseException, *warned: str) -> JobReport:
         with suppress(OSError, PetsegError):
-            self.record.update(Status="failed", Protocol=self.settings_digest)
+            if self.owns_its_name:
+                self.mark("failed")
         expected = isinstance(error, PetsegError | OSError)
         return self.outcome("failed", *warned, str(error) if expected else f"{type(error).__name__}: {error}")
 
@@ -96,75 +112,121 @@ def plan(job: Job, *, force: bool) -> Job | JobReport:
 
 
 def _plan(job: Job, force: bool) -> Job | JobReport:
-    scan, known = job.open(), job.record.read()
-    needed = ["dseg.nii.gz", "dseg.tsv", "dseg.json", "tacs.tsv", "tacs.json", *["report.html"] * job.report]
-    whole = all(derivatives.file(job.base, ending).is_file() for ending in needed)
-    same = _same_input(job, scan, known.get("Input", {}))
+    record, known = job.record, job.record.read()
+    before = known.get("Input", {})
+    if not force and (problem := _conflict(job, before)):
+        return job.outcome("failed", problem)
+    scan = job.open()
+    same = _same_input(job, scan, before)
+    whole = store.is_whole(record.base, report=job.report) and (record.has_lesions or not job.lesions)
     if same and whole and not force:
-        job.record.update(Status="done", Protocol=job.settings_digest)
+        job.mark("done")
         return job.outcome("skipped")
-    if holds_manual_work(job.labels):
-        job.record.update(Status="done" if same else "outdated", Protocol=job.settings_digest)
+    if holds_manual_work(record.labels):
+        job.mark("done" if same else "outdated")
         changed = "It has manual edits, so it stays as it is although the input or the settings changed. "
         cure = "To segment it again, give them up with petseg edit --reset."
         return job.outcome("kept", *([] if same else [changed + cure]))
     # Files that no batch began are someone else's.
-    outputs.check_free(job.base.parent, job.base.name, force=force or bool(known.get("Begun")))
-    job.record.update(Begun=True, Status="pending", Protocol=job.settings_digest)
+    outputs.check_free(record.base.parent, record.base.name, force=force or bool(known.get("Begun")))
+    job.mark("pending", Begun=True)
     return replace(job, memory=memory_needed(scan))
+
+
+def _conflict(job: Job, before: dict[str, Any]) -> str | None:
+    """Why the result that is there must not be replaced without --force."""
+    if not job.record.labels.exists():
+        return None
+    if _holds_another_scan(job, before):
+        return (
+            f"The output holds another scan's result as {job.entry.name}. Give this one a name or a session of its "
+            "own in a table of scans, or replace that result with --force."
+        )
+    if lacking := sorted(set(before.get("Guides", ())) - job.entry.guides.keys()):
+        return f"Its result was made with {option(lacking[0])}. Give that again, or do without it with --force."
+    return None
+
+
+def _holds_another_scan(job: Job, before: dict[str, Any]) -> bool:
+    """A scan may be written anew in its place, or be moved. With another place and other content, it is another."""
+    if not before or before.get("Place") == _place(job):
+        return False
+    try:
+        now = _source(job)
+    except (PetsegError, OSError):
+        return True
+    return now["Scan"] != before.get("Scan") and now["Content"] != before["Content"]
 
 
 def _same_input(job: Job, scan: Scan, before: dict[str, Any]) -> bool:
     if before.get("Facts") != _facts(job, scan):
         return False
-    files = _files(job)
-    if before.get("Stamp") == (stamp := fingerprints.stamp(files)):
+    if (before.get("Stamp"), before.get("Place")) == (fingerprints.stamp(chain(*_files(job))), _place(job)):
         return True
     # Copying gives files new times.
-    if same := before.get("Content") == fingerprints.content(files):
-        job.record.update(Input=before | {"Stamp": stamp})
+    if same := before.get("Content") == (now := _source(job))["Content"]:
+        job.record.update(Input=before | now)
     return same
 
 
 def _facts(job: Job, scan: Scan) -> str:
     """Of the settings, and of what sidecars and options add to the files."""
+    entry, settings = job.entry, job.protocol.settings
     times = scan.timing and [scan.timing.start.tolist(), scan.timing.duration.tolist()]
-    guides = sorted(job.entry.guides)
-    return fingerprints.digest(
-        [job.settings_digest, times, scan.units, job.entry.reading.get("series"), guides, job.organs]
-    )
+    facts = [job.settings_digest, times, scan.units, entry.reading.get("series"), sorted(entry.guides), job.organs]
+    of_suv = [entry.weight_kg, entry.dose_mbq, scan.subject.weight_kg] if settings.suv or job.lesions else []
+    return fingerprints.digest([*facts, scan.metadata, *of_suv])
 
 
-def _files(job: Job) -> list[Path]:
-    guides = (path for _, path in sorted(job.entry.guides.items()))
-    return [file for path in (job.entry.scan, *guides) for file in fingerprints.files_of(path)]
+def _place(job: Job) -> str:
+    return fingerprints.digest([str(job.entry.scan.resolve()), job.entry.reading.get("series")])
+
+
+def _files(job: Job) -> tuple[list[Path], list[Path]]:
+    """Those of the scan, and those of its guides."""
+    guides = [file for _, path in sorted(job.entry.guides.items()) for file in fingerprints.files_of(path)]
+    return fingerprints.files_of(job.entry.scan), guides
+
+
+def _source(job: Job) -> dict[str, Any]:
+    """Digests of where the input lies and of what it holds."""
+    own, guides = _files(job)
+    stamp, sums = fingerprints.stamp(own + guides), fingerprints.checksums(own + guides)
+    return {
+        "Place": _place(job),
+        "Stamp": stamp,
+        "Scan": fingerprints.digest([sums[: len(own)], job.entry.reading.get("series")]),
+        "Content": fingerprints.digest(sums),
+        "Guides": sorted(job.entry.guides),
+    }
 
 
 def run(job: Job, threads: int | None) -> JobReport:
     """Segment, save and record one scan. No error escapes."""
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        try:
-            with runtime.threads(threads):
-                found = _run(job)
-        except Exception as error:
-            return job.failure(error, *(str(warning.message) for warning in caught or ()))
-    return job.outcome("done", *dict.fromkeys([*(str(warning.message) for warning in caught or ()), *found]))
+    heard: list[str] = []
+    try:
+        with warnings.catch_warnings(action="ignore"), notes.recorded() as heard, runtime.threads(threads):
+            result = _run(job)
+    except Exception as error:
+        return job.failure(error, *heard)
+    return job.outcome("done", *notes.joined(heard, result.warnings))
 
 
-def _run(job: Job) -> tuple[str, ...]:
-    # Taken first, so that a file that changes during the work counts as changed.
-    files = _files(job)
-    source = {"Stamp": fingerprints.stamp(files), "Content": fingerprints.content(files)}
-    scan, settings = job.open(), job.protocol.settings
-    # The correction comes after the numbering, so that it speaks of the final names.
-    correction = pvc.Options.from_settings(settings)
-    guides: dict[str, Any] = job.entry.guides
-    result = segment(scan, replace(settings, fwhm=None, pvc=None, inner_percent=None), report=job.report, **guides)
-    if "anatomy" in guides:
-        result = renumbered(result, job.organs)
-    result = result.corrected(correction)
-    job.record.update(Input={})
-    result.save(job.base.parent, force=True)
+def _run(job: Job) -> Result:
+    source = _source(job)  # first, so that a file that changes during the work counts as changed
+    entry, opened = job.entry, job.open()
+    settings = replace(job.protocol.settings, with_anatomy=None)
+    scan = in_suv(opened, weight_kg=entry.weight_kg, dose_mbq=entry.dose_mbq) if settings.suv else opened
+    guides: dict[str, Any] = entry.guides
+    if "anatomy" in guides:  # the numbering comes before the correction and the fits, which speak of the names
+        later: dict[str, Any] = dict.fromkeys(names(CorrectionSettings, FitSettings))
+        found = segment(scan, replace(settings, **later), report=job.report, **guides)
+        result = renumbered(found, job.organs).corrected(pvc.Options.from_settings(settings))
+    else:
+        result = segment(scan, settings, report=job.report, **guides)
+    result = replace(result, seg=job.seg)
+    job.record.update(Input=source)
+    result.save(job.record.base.parent, force=True)
     job.record.summarise(result, edited=False)
-    job.record.update(Input=source | {"Facts": _facts(job, scan)}, Status="done", Protocol=job.settings_digest)
-    return result.overview.warnings if result.overview else ()
+    job.mark("done", Input=source | {"Facts": _facts(job, opened)})
+    return result

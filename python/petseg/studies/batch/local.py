@@ -1,21 +1,21 @@
 """Running jobs in processes on this machine.
 
-The workers are plain subprocesses: a pool of the standard library fails all its jobs when one worker dies, and needs
-a `__main__` guard in the user's script.
+Each worker is a loky pool of one process, since a pool fails all its jobs when one of its processes dies.
 """
 
 import os
-import pickle
-import subprocess
-import sys
+import signal
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from threading import Thread
+from typing import Any
 
 from petseg._base import resources, runtime
 from petseg._core import PetsegError
-from petseg.studies.batch.jobs import Job, JobReport
+from petseg.studies.batch.jobs import Job, JobReport, run
 
 
 class Machine:
@@ -23,7 +23,7 @@ class Machine:
 
     def __init__(self, most: int | None) -> None:
         self._most = most
-        self._workers: list[_Worker] = []
+        self._workers: list[Any] = []
 
     def run(self, jobs: Sequence[Job], threads: int | None) -> Generator[JobReport, None, None]:
         """The outcomes as they come. A job whose worker dies is tried once more, alone, in case memory ran out."""
@@ -44,28 +44,36 @@ class Machine:
     ) -> Generator[tuple[Job, JobReport | None], None, None]:
         # The largest first, so that none is left to run alone at the end.
         waiting = deque(sorted(jobs, key=lambda job: -job.memory))
-        self._workers = [_Worker() for _ in range(count)]
-        idle, running = list(self._workers), dict[Future[JobReport | None], tuple[Job, _Worker]]()
-        listeners = ThreadPoolExecutor(count)
-        try:
-            while waiting or running:
-                used = sum(job.memory for job, _ in running.values())
-                if waiting and idle and (not running or used + waiting[0].memory <= memory):
-                    job, worker = waiting.popleft(), idle.pop()
-                    together = min(count, 1 + len(running) + len(waiting), max(memory // max(job.memory, 1), 1))
-                    worker.send(job, max(cpus // together, 1))
-                    running[listeners.submit(worker.receive)] = job, worker
-                    continue
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    job, worker = running.pop(future)
+        idle: list[Any] = []
+        running: dict[Future[JobReport], tuple[Job, Any]] = {}
+        while waiting or running:
+            used = sum(job.memory for job, _ in running.values())
+            if waiting and len(running) < count and (not running or used + waiting[0].memory <= memory):
+                job = waiting.popleft()
+                together = min(count, 1 + len(running) + len(waiting), max(memory // max(job.memory, 1), 1))
+                threads = max(cpus // together, 1)
+                worker = idle.pop() if idle else self._start(threads)
+                running[worker.submit(run, job, threads)] = job, worker
+                continue
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job, worker = running.pop(future)
+                if future.exception():  # a job raises nothing, so its worker has died
+                    yield job, None
+                else:
                     idle.append(worker)
                     yield job, future.result()
-        finally:
-            listeners.shutdown(wait=False)
+
+    def _start(self, threads: int) -> Any:
+        from loky import ProcessPoolExecutor
+
+        # NumPy's own threads would only crowd the other workers.
+        limits = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        self._workers.append(ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=limits))
+        return self._workers[-1]
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.stop()
+        while self._workers:
+            self._workers.pop().shutdown(kill_workers=True)
 
 
 def size(jobs: Sequence[Job], cpus: int, memory: int, most: int | None) -> int:
@@ -76,37 +84,16 @@ def size(jobs: Sequence[Job], cpus: int, memory: int, most: int | None) -> int:
     return max(min(most or cpus, fitting), 1)
 
 
-class _Worker:
-    """A process that takes pickled jobs on its input. It is started when first needed, and again after dying."""
+def _serve(parent: int) -> None:
+    """Make a worker leave Ctrl-C to its parent, and end with it even in the middle of a job."""
+    import psutil
 
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+    def follow() -> None:
+        with suppress(psutil.Error):
+            owner = psutil.Process(parent)
+            while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
 
-    def send(self, job: Job, threads: int) -> None:
-        if self._process is None or self._process.poll() is not None:
-            self.stop()
-            # It imports what this process did. NumPy's own threads would only crowd the other workers.
-            environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-            environment |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-            command = [sys.executable, "-P", "-m", "petseg.studies.batch.worker"]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-        assert self._process.stdin
-        with suppress(OSError):  # `receive` finds it dead
-            pickle.dump((job, threads), self._process.stdin)
-            self._process.stdin.flush()
-
-    def receive(self) -> JobReport | None:
-        """None if it died."""
-        process = self._process
-        assert process and process.stdout
-        try:
-            return pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            process.kill()
-            process.wait()
-            return None
-
-    def stop(self) -> None:
-        if process := self._process:
-            with suppress(OSError), process:
-                process.kill()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=follow, daemon=True).start()

@@ -17,7 +17,7 @@ from petseg.io import outputs
 from petseg.io.labels.label_tables import read_label_table
 from petseg.io.labels.loading import load_names
 from petseg.io.text.tables import write_tsv
-from petseg.model.segmentation import Segmentation, default_color
+from petseg.model.segmentation import default_color
 from petseg.qc import cohort
 from petseg.studies.batch.listing import Entry
 
@@ -85,16 +85,14 @@ def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
             names[number] = cohort.part_name(name, parts[name])
         if organ:
             colors[number] = _tint(organ.color, parts[name])
-    table = np.zeros(max(numbers) + 1, np.uint32)
-    table[list(numbers)] = list(numbers.values())
-    labels = np.empty_like(old.labels)
-    for before, after in zip(old.labels.T, labels.T, strict=True):
-        table.take(before, out=after, mode="clip")
     if tree := old.hierarchy:  # a later cut names its regions from here
         zones = {zone: _organ(name) for zone, name in tree.zone_names.items()}
         tree = replace(tree, zone_names=zones)
-    new = Segmentation(labels, old.grid, names, colors, old.settings, tree)
-    order, rising = np.argsort(table[list(curves.labels)]), tuple(sorted(numbers.values()))
+    columns = {title: {numbers[n]: text for n, text in cells.items()} for title, cells in old.columns.items()}
+    # A part's new name no longer tells its organ.
+    columns["organ"] = {numbers[label]: word for label in old.sizes if (word := old.organ(label))}
+    new = replace(old, runs=old.runs.mapped(numbers), names=names, colors=colors, hierarchy=tree, columns=columns)
+    order, rising = np.argsort([numbers[label] for label in curves.labels]), tuple(sorted(numbers.values()))
     values, volumes = curves.values[:, order], curves.volumes_mm3[order]
     counts = None if curves.counts is None else curves.counts[:, order]
     curves = replace(curves, values=values, labels=rising, volumes_mm3=volumes, counts=counts).renamed(new.name)

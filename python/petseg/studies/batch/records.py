@@ -1,9 +1,10 @@
 """What a batch remembers of each scan, in a hidden folder of the derivative. One file each, so jobs need no lock."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,21 +20,53 @@ from petseg.qc import cohort
 from petseg.store import derivatives
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
+from petseg.studies.batch.organ_table import OrganRow, organ_rows
 
 FORMAT_VERSION = 1
 _BEHIND = "Its own curves lag behind its edits, unlike the cohort's. Update them with petseg edit DIR --scan SCAN."
+
+
+class Summary(NamedTuple):
+    """What the cohort's tables and page take from one result."""
+
+    member: cohort.Member
+    rows: list[OrganRow]
+    edited: bool
 
 
 @dataclass(frozen=True)
 class Record:
     """The record of the result whose files begin with `base`.
 
-    Its keys are Begun, Status (pending, done, outdated or failed) under the Protocol of that digest, and the Input
-    that the result was made from. A summary of the result lies beside it, so that gathering reads no label image.
+    Its keys are Begun, Group, Status (pending, done, outdated or failed) under the Protocol of that digest, and the
+    Input that the result was made from. A summary lies beside it, so that gathering reads no label image.
     """
 
     root: Path
     base: Path
+
+    @classmethod
+    def every(cls, root: Path) -> list["Record"]:
+        """Those of all the results that batches have left in a derivative."""
+        bases = (base for folder in derivatives.scan_folders(root) for base in derivatives.bases(folder, "dseg.nii.gz"))
+        return [record for base in bases if (record := cls(root, base)).read().get("Input")]
+
+    @property
+    def name(self) -> str:
+        """The scan's BIDS entities."""
+        return self.base.name.rpartition("_seg-")[0]
+
+    @property
+    def labels(self) -> Path:
+        return derivatives.file(self.base, "dseg.nii.gz")
+
+    @property
+    def lesion_table(self) -> Path:
+        return derivatives.file(self.base.with_name(derivatives.prefix(self.name, "lesions")), "stats.tsv")
+
+    @property
+    def has_lesions(self) -> bool:
+        return self.lesion_table.exists()
 
     def read(self) -> dict[str, Any]:
         return self._read("state")
@@ -47,20 +80,25 @@ class Record:
         """Of the result's files as they are now."""
         return fingerprints.stamp(outputs.named(self.base.parent, self.base.name))
 
-    def member(self, scan: Callable[[], Scan]) -> tuple[cohort.Member, bool]:
-        """The result as it is now, and whether it was edited. Its files stay as they are."""
-        if (known := self._read("summary")).get("Stamp") != self.stamp:
-            labels = derivatives.file(self.base, "dseg.nii.gz")
-            try:  # painted borders are measured in the scan, and edited regions corrected in it
-                saved, present, _ = reopen(labels, scan())
-                result = with_labels(saved, present).completed()
-                behind = present.edits != saved.edits or bool(result.correction and not saved.correction)
-            except (PetsegError, OSError):  # it is no longer the scan that was segmented
-                result, behind = load(labels), False
-            known = self.summarise(result, *[_BEHIND] * behind, edited=holds_manual_work(labels))
+    def summary(self, scan: Callable[[], Scan] | None) -> Summary:
+        """The result as it is now. Its files stay as they are. `scan` opens its scan, where that is known."""
+        known = self._read("summary")
+        if known.get("Stamp") != self.stamp or "Rows" not in known:
+            result, is_behind = self._present(scan)
+            known = self.summarise(result, *[_BEHIND] * is_behind, edited=holds_manual_work(self.labels))
         curves, corrected = _curves(known["Curves"]), known["Corrected"] and _curves(known["Corrected"])
         organs, warnings = tuple(known["Organs"]), tuple(known["Warnings"])
-        return cohort.Member(known["Name"], curves, corrected, organs, warnings, known["Thumbnail"]), known["Edited"]
+        member = cohort.Member(known["Name"], curves, corrected, organs, warnings, known["Thumbnail"])
+        return Summary(member, [OrganRow(**row) for row in known["Rows"]], known["Edited"])
+
+    def _present(self, scan: Callable[[], Scan] | None) -> tuple[Result, bool]:
+        """The result with all its edits, and whether its own files lag behind them."""
+        # Painted borders are measured in the scan, and edited regions corrected in it, if it is still the same scan.
+        with suppress(PetsegError, OSError):
+            if scan:
+                saved, present, _ = reopen(self.labels, scan())
+                return with_labels(saved, present).completed(), present.edits != saved.edits or bool(saved.outdated)
+        return load(self.labels), False
 
     def summarise(self, result: Result, *warnings: str, edited: bool) -> dict[str, Any]:
         from petseg.report import poster, text
@@ -72,6 +110,7 @@ class Record:
             "Curves": _plain(result.curves),
             "Corrected": result.correction and _plain(result.correction.curves),
             "Organs": [cohort.organ_of(result.segmentation, label) for label in result.curves.labels],
+            "Rows": [row._asdict() for row in organ_rows(result)],
             "Warnings": [*text.warnings_of(result), *warnings],
             # Without the scan, lest a result that has no report cost a pass over it.
             "Thumbnail": poster.thumbnail(replace(result, scan=None)),
@@ -103,11 +142,18 @@ def _plain(curves: Curves) -> dict[str, Any]:
         "volumes": curves.volumes_mm3.tolist(),
         "times": curves.timing and [curves.timing.start.tolist(), curves.timing.duration.tolist()],
         "units": curves.units,
+        "metadata": curves.metadata,
     }
 
 
 def _curves(plain: dict[str, Any]) -> Curves:
     values, volumes, timing = np.array(plain["values"], float), np.array(plain["volumes"]), plain["times"]
     return Curves(
-        values, tuple(plain["labels"]), tuple(plain["names"]), volumes, timing and Timing(*timing), plain["units"]
+        values,
+        tuple(plain["labels"]),
+        tuple(plain["names"]),
+        volumes,
+        timing and Timing(*timing),
+        plain["units"],
+        metadata=plain["metadata"],
     )

@@ -50,13 +50,12 @@ def write(output: Path, tables: Mapping[str, Sequence[Row]], figures: Mapping[st
     """Write the tables that have rows and the figures, in place of those of an earlier grid."""
     earlier = [*output.glob(f"{PREFIX}_heatmap-*.png"), output / f"{PREFIX}_curves.png"]
     earlier += (output / f"{PREFIX}_{name}.tsv" for name in tables)
-    with outputs.staged(output, force=True) as scratch:
+    stale: list[Path] = []
+    with outputs.staged(output, force=True, removing=stale) as scratch:
         write_json(scratch / f"{PREFIX}.json", about)
         for name, rows in tables.items():
             if rows:
                 write_tsv(scratch / f"{PREFIX}_{name}.tsv", list(rows[0]), (row.values() for row in rows))
         for name, figure in figures.items():
             figure.savefig(scratch / f"{PREFIX}_{name}.png")
-        stale = [file for file in earlier if not (scratch / file.name).exists()]
-    for file in stale:
-        file.unlink(missing_ok=True)
+        stale += [file for file in earlier if file.exists() and not (scratch / file.name).exists()]

@@ -1,0 +1,107 @@
+"""One scan's rows in the cohort's table of organs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from petseg._base.units import number
+from petseg._core import PetsegError
+from petseg.api.result import Result
+from petseg.model.anatomy import PARTS
+from petseg.model.curves import Curves
+from petseg.model.timing import Timing
+from petseg.prepare.frames import Window
+from petseg.qc import cohort
+
+
+class OrganRow(NamedTuple):
+    """An organ, a named part of one, or another named tissue.
+
+    Attributes:
+        organ: Its word or name.
+        part_of: For a part, the organ.
+        subject: Which animal it is in, where the scan has several.
+        labels: Its regions.
+        evidence: That of its regions.
+        flags: Why its corrected curve or its fit should not be trusted.
+        fit: The model's name and parameters, with their standard errors.
+    """
+
+    organ: str
+    part_of: str | None
+    subject: str | None
+    labels: list[int]
+    evidence: str | None
+    flags: list[str]
+    fit: dict[str, Any]
+
+
+def organ_rows(result: Result) -> list[OrganRow]:
+    """Each whole organ, followed by its parts; then what the user, an anatomy or the classes have named."""
+    labels = result.segmentation
+    takes_all_names = labels.settings.get("with_anatomy") or labels.settings.get("method") == "supervised"
+    groups: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
+    for label in labels.sizes:
+        subject, organ, name = labels.row(label).get("subject"), labels.organ(label), labels.names.get(label, "")
+        if organ:
+            groups[subject, organ, ""].append(label)
+            if name in PARTS:
+                groups[subject, organ, name].append(label)
+        elif name and (takes_all_names or label in labels.kept):
+            groups[subject, cohort.organ_of(labels, label) or name, ""].append(label)
+    order = sorted(groups, key=lambda key: (min(groups[key[0], key[1], ""]), key[2]))
+    return [_row(result, *key, groups[key]) for key in order]
+
+
+def _row(result: Result, subject: str | None, organ: str, part: str, members: list[int]) -> OrganRow:
+    labels = result.segmentation
+    evidence = dict.fromkeys(filter(None, (labels.row(label)["evidence"] for label in members)))
+    qualities = [result.correction.quality[label] for label in members] if result.correction else []
+    flags = list(dict.fromkeys(str(quality.status) for quality in qualities if not quality.reliable))
+    return OrganRow(part or organ, organ if part else None, subject, members, "; ".join(evidence) or None, flags, {})
+
+
+def cells(rows: list[OrganRow], member: cohort.Member, window: Window | None) -> Iterator[dict[str, Any]]:
+    """The table's cells by title. A mean weighs the frames by their duration."""
+    curves, problems = member.curves, []
+    timing = curves.timing and Timing(curves.timing.start - _injection(curves), curves.timing.duration)
+    frames = range(len(curves.values))[-1:]
+    if window:
+        try:
+            frames = window.frames(timing) if timing else range(0)
+        except PetsegError:
+            frames = range(0)
+        problems = [] if frames else ["window not scanned"]
+    span = (timing.start[frames[0]] / 60, timing.end[frames[-1]] / 60) if timing and frames else (None, None)
+    for row in rows:
+        measured = _mean(curves, row.labels, frames)
+        gaps = ["gaps"] if frames and np.isnan(measured) else []
+        yield {
+            "subject": row.subject,
+            "organ": row.organ,
+            "part_of": row.part_of,
+            "volume_ml": float(curves.select(row.labels).volumes_mm3.sum() / 1000),
+            "start_min": span[0],
+            "end_min": span[1],
+            "activity": measured,
+            "activity_pvc": _mean(member.corrected, row.labels, frames),
+            "units": curves.units,
+            **row.fit,
+            "evidence": row.evidence,
+            "quality": "; ".join(dict.fromkeys([*problems, *gaps, *row.flags])) or "ok",
+        }
+
+
+def _injection(curves: Curves) -> float:
+    return number(curves.metadata.get("InjectionStart")) or 0
+
+
+def _mean(curves: Curves | None, labels: list[int], frames: range) -> float:
+    """NaN where a region lacks its curve, or a frame its value."""
+    if curves is None or not frames or not set(labels) <= set(curves.labels):
+        return np.nan
+    values = replace(curves, organs={"whole": tuple(labels)}).of_organs().values[frames, 0]
+    return float(np.average(values, weights=curves.timing.duration[frames] if curves.timing else None))
