@@ -87,4 +87,6 @@ def test_an_organ_has_a_curve_as_a_whole(body):
         curves["livr"]
     animals = body.annotate(1, subject=1).annotate(2, subject=2)
     assert animals.organs.keys() >= {"heart_subject1", "heart_subject2"}
+    twins = animals.rename(2, "myocardium")
+    assert [twins.name(1), twins.find("myocardium_subject2")] == ["myocardium_subject1", 2]
     assert animals.merge("heart").organ(1) is None

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from petseg.cli.common import Common, Output
 from petseg.cli.settings import SettingsOptions
-from petseg.io.images.reading import Reading
+from petseg.io.reading import Reading
 
 if TYPE_CHECKING:
     from petseg.studies.batch import JobReport

@@ -100,7 +100,7 @@ class LabelMap:
         return self.history.edits if self.history else ()
 
     def name(self, label: int) -> str:
-        """The region's name, which heads its column of curves. A name that is not its alone gets its number."""
+        """The region's name, which heads its column of curves. A shared name gets the subject or the label added."""
         return self._unique_names.get(label, f"segment_{label}")
 
     def color(self, label: int) -> str:
@@ -122,24 +122,30 @@ class LabelMap:
     @cached_property
     def organs(self) -> dict[str, tuple[int, ...]]:
         """Each organ's regions. With several animals, the keys are like `liver_subject2`."""
-        subjects = self.columns.get("subject", {})
-        several = len(set(subjects.values())) > 1
         organs: dict[str, tuple[int, ...]] = {}
         for label in self.sizes:
             if organ := self.organ(label):
-                key = f"{organ}_subject{subjects[label]}" if several and label in subjects else organ
+                key = organ + self._subject_suffixes.get(label, "")
                 organs[key] = (*organs.get(key, ()), label)
         return organs
 
     @cached_property
+    def _subject_suffixes(self) -> dict[int, str]:
+        subjects = self.columns.get("subject", {})
+        several = len(set(subjects.values())) > 1
+        return {label: f"_subject{subject}" for label, subject in subjects.items()} if several else {}
+
+    @cached_property
     def _unique_names(self) -> dict[int, str]:
-        unnamed = (f"segment_{label}" for label in self.sizes if label not in self.names) if self.names else ()
-        uses = Counter(["frame_start", "frame_end", *self.names.values(), *unnamed])
+        shared = {name for name, count in Counter(self.names.values()).items() if count > 1 or organ_named(name)}
+        titles = {n: name + self._subject_suffixes.get(n, "") * (name in shared) for n, name in self.names.items()}
+        unnamed = (f"segment_{label}" for label in self.sizes if label not in titles) if titles else ()
+        uses = Counter(["frame_start", "frame_end", *titles.values(), *unnamed])
         unique = {}
-        for label, name in self.names.items():
-            while uses[name] > (name == self.names[label]):
-                name = f"{name}_{label}"
-            unique[label] = name
+        for label, title in titles.items():
+            while uses[title] > (title == titles[label]):
+                title = f"{title}_{label}"
+            unique[label] = title
         return unique
 
     def __getstate__(self) -> dict[str, Any]:

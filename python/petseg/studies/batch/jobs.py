@@ -7,12 +7,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from petseg import pvc
 from petseg._base import notes, runtime
 from petseg._core import PetsegError
 from petseg.api.info import memory_needed
 from petseg.api.result import Result
-from petseg.api.segment import segment
+from petseg.api.segment import quantify, segment
 from petseg.io import outputs
 from petseg.io.images.scans import load_scan
 from petseg.io.text.protocols import Protocol
@@ -221,7 +220,7 @@ def _run(job: Job) -> Result:
     if "anatomy" in guides:  # the numbering comes before the correction and the fits, which speak of the names
         later: dict[str, Any] = dict.fromkeys(names(CorrectionSettings, FitSettings))
         found = segment(scan, replace(settings, **later), report=job.report, **guides)
-        result = renumbered(found, job.organs).corrected(pvc.Options.from_settings(settings))
+        result = quantify(renumbered(found, job.organs), settings)
     else:
         result = segment(scan, settings, report=job.report, **guides)
     result = replace(result, seg=job.seg)
