@@ -1,6 +1,8 @@
-"""Finding and naming the organs from PET alone."""
+"""Finding and naming the organs from PET alone. docs/organs.md explains the method."""
 
+from petseg.organs.finding import find
 from petseg.organs.found import Organ, Organs, Pose
 from petseg.organs.names import NAMES
+from petseg.organs.parameters import Parameters
 
-__all__ = ["NAMES", "Organ", "Organs", "Pose"]
+__all__ = ["NAMES", "Organ", "Organs", "Parameters", "Pose", "find"]
