@@ -4,8 +4,8 @@ from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
 import petseg
-from petseg import PetsegError
-from petseg.bodies import blocks, phases
+from petseg import PetsegError, bodies
+from petseg.bodies import blocks
 from petseg.lma import resolution
 
 
@@ -100,7 +100,10 @@ def test_one_region_steps_down_and_up_the_tree(result):
         coarse, fine = hierarchy.groups(segments), hierarchy.groups(segments + 1)
         child = fine == fine[np.flatnonzero(coarse != fine)[0]]
         parent = coarse == coarse[child][0]
-        assert np.array_equal(hierarchy.enclosing(child), parent)
+        sizes = hierarchy.totals.sizes
+        assert np.array_equal(
+            hierarchy.enclosing(max(child, parent & ~child, key=lambda part: sizes[part].sum())), parent
+        )
         assert np.array_equal(hierarchy.divide(parent)[parent], fine[parent])
 
 
@@ -168,14 +171,9 @@ def test_anatomy_on_another_grid_bounds_and_names_the_regions(cli, nifti, phanto
     assert cli("segment", phantom_file, "--anatomy", path, "-o", tmp_path / "out").status == 0
 
     found = petseg.load(tmp_path / "out")
-    assert_connected(found.labels)
-    for label, name in zip(found.curves.labels, found.curves.names, strict=True):
-        (zone,) = np.unique(zones[found.labels == label])
-        assert name.startswith({0: "segment", 5: "left", 9: "right"}[zone])
-    assert sum(name.startswith("left") for name in found.curves.names) > 3
-    assert {"left", "right"} < set(found.cut(4).curves.names)
-    with pytest.raises(PetsegError, match="anatomy has 4 separate pieces"):
-        found.cut(3)
+    for label, name in {5: "left", 9: "right"}.items():
+        assert found.segmentation.name(label) == name
+        assert np.array_equal(found.labels == label, (zones == label) & (found.labels > 0))
     assert cli("segment", phantom_file, "--anatomy", path, "--method", "gmm", "-o", tmp_path / "other").status == 2
 
 
@@ -193,7 +191,7 @@ def test_a_damaged_or_newer_hierarchy_is_named(result, tmp_path):
     path.write_bytes(whole[:-100])
     with pytest.raises(PetsegError, match="damaged"):
         petseg.load(tmp_path)
-    for change, message in [({"version": 2}, "format version 2"), ({"merges": [[0, 10**6]]}, "damaged")]:
+    for change, message in [({"version": 3}, "format version 3"), ({"merges": [[0, 10**6]]}, "damaged")]:
         np.savez(path, **arrays | change)
         with pytest.raises(PetsegError, match=message):
             petseg.load(tmp_path)
@@ -202,7 +200,9 @@ def test_a_damaged_or_newer_hierarchy_is_named(result, tmp_path):
 def test_frames_weigh_by_their_measured_noise():
     rng, seconds = np.random.default_rng(0), np.array([1, 1, 4, 16, 2])
     data = rng.poisson(30 * seconds, (40, 40, 40, 5)) / seconds
-    np.testing.assert_allclose(phases.survey(petseg.Scan.from_array(data)).weights, seconds, rtol=0.2)
+    np.testing.assert_allclose(
+        bodies.read(petseg.Scan.from_array(data), np.ones(data.shape[:3])).scales, seconds, rtol=0.2
+    )
 
 
 @pytest.mark.parametrize("sigma", [1.0, 2.0, 3.0])

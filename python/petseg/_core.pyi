@@ -63,16 +63,24 @@ def sharpen(
 
 LMA_PHASES: int
 
-def lma_survey(frame: NDArray[np.float32], blocks: list[list[int]]) -> NDArray[np.float32]: ...
+_Graph = tuple[NDArray[np.float32], NDArray[np.uint32], NDArray[np.float32], NDArray[np.float32]]
+
+def lma_survey(
+    frame: NDArray[np.float32], blocks: list[list[int]], mean: NDArray[np.float32], weight: float
+) -> NDArray[np.float32]: ...
 def lma_edges(image: NDArray[np.float32], body: NDArray[np.bool_], axis: int, floor: float) -> NDArray[np.float32]: ...
-def lma_tree(
+def lma_parcels(
     zones: NDArray[np.uint32],
     curves: NDArray[np.float32],
     cells: list[list[int]],
     sigma: list[float],
-    parcels: int,
-    organs: int,
-) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]: ...
+    voxelwise: dict[str, float],
+    parcels: tuple[int, dict[str, float]],
+    organs: tuple[int, dict[str, float]],
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], _Graph]: ...
+def lma_fuse(
+    graph: _Graph, merges: NDArray[np.uint32], homes: NDArray[np.uint32], cost: dict[str, float]
+) -> NDArray[np.uint32]: ...
 
 # regions.rs
 

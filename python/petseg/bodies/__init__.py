@@ -1,7 +1,7 @@
 """Telling the subjects from the air around them, and reading their voxels' curves."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -55,6 +55,13 @@ class Bodies(Outlines):
     curves: NDArray[np.float32]
     scales: NDArray[np.float64]
     timing: Timing | None
+    _kept: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    def voxel_frames(self, scan: Scan) -> Iterable[NDArray[np.float32]]:
+        """The body's voxels in each frame of `scan`. They are read again unless all were kept."""
+        if self._kept is not None and len(self._kept) == scan.n_frames:
+            return self._kept
+        return phases.gathered(scan, features.select(scan, self.mask))
 
     def counts(self, box: Box, phases: slice = slice(None)) -> Volume:
         """The sum of these phases in a box, with 0 in the air. Divide it by the sum of their scales for activity."""
@@ -85,17 +92,20 @@ def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
     """Find the subjects as `find` does, and read their curves. A mask is divided among the animals that it covers."""
     with stage("Finding the body and its noise"):
         survey = phases.survey(scan)
-        if not survey.weights.any():
+        if not any(thumbnail.max() > 0 for thumbnail in survey.thumbnails):
             raise PetsegError(f"The body mask is empty: {scan.name} holds no activity. Check the file.")
         if mask is None:
             numbers = _search(scan, rule, lambda: survey.mean)
         else:
             numbers = subjects_within(_on_grid(mask, scan), survey.mean, scan.grid)
     with stage("Reading the body's curves"):
-        seen, curves = phases.pool(scan, numbers > 0, survey)
-    numbers *= seen
-    timing = scan.timing and survey.timing(scan.since_injection("Pooling"))
-    return Bodies(scan.grid, numbers, survey.mean, curves, survey.scales, timing)
+        inside = numbers > 0
+        pooling = phases.pooling(survey, inside)
+        pooled = phases.pool(scan, inside, pooling)
+    if pooled.mask is not inside:
+        numbers *= pooled.mask
+    timing = scan.timing and pooling.timing(scan.since_injection("Pooling"))
+    return Bodies(scan.grid, numbers, survey.mean, pooled.curves, pooling.scales, timing, pooled.frames)
 
 
 def _above_mean(scan: Scan, _: Callable[[], Volume]) -> NDArray[np.uint8]:

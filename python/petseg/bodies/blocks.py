@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg import _core
+from petseg.model.scan import Volume
+
 
 def numbers(length: int, size: int) -> NDArray[np.int64]:
     """Each position's block, from 0. Blocks are `size` long but at the ends and the middle, and mirror each other."""
@@ -13,6 +16,18 @@ def numbers(length: int, size: int) -> NDArray[np.int64]:
     outwards = np.floor(abs(offset) / size + (0.5 if length % 2 else 0)).astype(np.int64)
     signed = np.where(offset < 0, -outwards - (length + 1) % 2, outwards)
     return signed - signed[0]
+
+
+def survey(
+    image: Volume, blocks: Sequence[NDArray[np.int64]], mean: Volume | None = None, weight: float = 0
+) -> tuple[Volume, Volume]:
+    """Each block's sum of the activity, and of the squared noise. On the way, `weight * image` is added to `mean`.
+
+    `blocks` gives each position's block along x, y and z.
+    """
+    total = np.empty(0, np.float32) if mean is None else mean.ravel("F")
+    both = _core.lma_survey(image.ravel("F"), [axis.tolist() for axis in blocks[::-1]], total, weight)
+    return np.asfortranarray(both[..., 0].T), np.asfortranarray(both[..., 1].T)
 
 
 def sums(values: NDArray[Any], blocks: Sequence[Sequence[int]]) -> NDArray[np.float32]:

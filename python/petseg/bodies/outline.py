@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import _core, filters, regions
+from petseg import filters, regions
 from petseg._base.arrays import Box
 from petseg.bodies import blocks
 from petseg.features import Mask, bounding_box
@@ -66,7 +66,7 @@ class Thumbnail:
         while grid.n_voxels / sizes.prod() > _THUMBNAIL_VOXELS:
             sizes[np.argmin(np.where(sizes < grid.shape, sizes * grid.voxel_mm, np.inf))] += 1
         numbers = [blocks.numbers(length, size) for length, size in zip(grid.shape, sizes, strict=True)]
-        sums = _core.lma_survey(image.ravel("F"), [axis.tolist() for axis in numbers[::-1]])[..., 0].T
+        sums = blocks.survey(image, numbers)[0]
         x, y, z = np.ix_(*map(np.bincount, numbers))
         firsts = (np.flatnonzero(np.diff(axis, prepend=-1)) for axis in numbers)
         axial = int(abs(grid.affine[2, :3] / grid.voxel_mm).argmax())

@@ -4,8 +4,10 @@ The noise is measured, not derived from durations and decay, so frame times are 
 activity, as the scanner's blur is, so that borders stay where they are.
 """
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,16 +23,37 @@ _LEAST_NOISE = 0.01
 """The relative noise that is assumed of a simulation with none."""
 
 
+_KEPT_BYTES = 400 * 2**20
+"""The body's voxels of all frames stay in memory up to this size, which saves a pass over the scan."""
+
+_HOTTEST = 0.04
+"""This share of the body counts no more than the rest's brightest part, since it may be tubing or a depot."""
+
+
 class Survey(NamedTuple):
     """What a first pass over the frames shows.
 
     Attributes:
         mean: The mean image.
+        blocks: For each of x, y and z, the block of each voxel.
+        thumbnails: Each frame's sums over those blocks.
+        noise: Each frame's squared noise, summed over groups of 3 x 3 x 3 blocks.
+    """
+
+    mean: Volume
+    blocks: list[NDArray[np.int64]]
+    thumbnails: list[Volume]
+    noise: list[Volume]
+
+
+class Pooling(NamedTuple):
+    """How the frames make the phases.
+
+    Attributes:
         weights: The factor that gives each frame a noise variance equal to its value; 0 for an empty frame.
         phases: The phase that each frame belongs to.
     """
 
-    mean: Volume
     weights: NDArray[np.float64]
     phases: NDArray[np.int64]
 
@@ -48,35 +71,52 @@ class Survey(NamedTuple):
 
 
 def survey(scan: Scan) -> Survey:
-    shape = scan.grid.shape
-    size = max(3, int(np.ceil(np.cbrt(np.prod(shape) / _THUMBNAIL_VOXELS))))
-    numbers = [blocks.numbers(length, size).tolist() for length in shape[::-1]]
-    groups = [blocks.numbers(axis[-1] + 1, 3).tolist() for axis in numbers]
-    thumbnails, noise = [], []
+    size = max(3, int(np.ceil(np.cbrt(scan.grid.n_voxels / _THUMBNAIL_VOXELS))))
+    numbers = [blocks.numbers(length, size) for length in scan.grid.shape]
+    found = Survey(np.zeros(scan.grid.shape, np.float32, order="F"), numbers, [], [])
+    durations = scan.timing.duration if scan.timing else np.ones(scan.n_frames)
+    for frame, weight in zip(scan.frames(), durations / durations.sum(), strict=True):
+        activity, noise = blocks.survey(frame, numbers, found.mean, weight)
+        found.thumbnails.append(activity)
+        found.noise.append(_grouped(noise))
+    return found
 
-    def look(frame: Volume) -> Volume:
-        sums = _core.lma_survey(frame.ravel("F"), numbers)
-        thumbnails.append(np.maximum(sums[..., 0], 0).ravel())
-        noise.append(_variance_per_activity(*blocks.sums(sums, groups).reshape(-1, 2).T))
-        return frame
 
-    mean = features.mean_of(map(look, scan.frames()), scan)
-    activity = np.array(thumbnails, np.float64)
+def _grouped(thumbnail: NDArray[Any]) -> Volume:
+    return blocks.sums(thumbnail, [blocks.numbers(length, 3).tolist() for length in thumbnail.shape])
+
+
+def pooling(found: Survey, body: Mask) -> Pooling:
+    """Weigh and group the frames by what they show inside the body, whatever else lies in the field of view."""
+    middles = ((np.searchsorted(axis, np.arange(axis[-1] + 1)) + np.bincount(axis) // 2) for axis in found.blocks)
+    inside = body[np.ix_(*middles)]
+    if not any(thumbnail[inside].max(initial=0) > 0 for thumbnail in found.thumbnails):  # it slips between them
+        inside[:] = True
+    activity = np.array([_winsorised(np.maximum(thumbnail[inside], 0)) for thumbnail in found.thumbnails], np.float64)
     if not activity.any():
-        return Survey(mean, np.zeros(scan.n_frames), np.zeros(scan.n_frames, np.int64))
+        return Pooling(np.zeros(len(activity)), np.zeros(len(activity), np.int64))
+    groups = _grouped(inside) > 0
+    noise = [
+        _variance_per_activity(_grouped(thumbnail)[groups], squares[groups])
+        for thumbnail, squares in zip(found.thumbnails, found.noise, strict=True)
+    ]
     levels = activity.mean(axis=0)
-    typical = _weighted_median(levels, levels) / size**3
+    typical = _weighted_median(levels, levels) * inside.size / body.size
     weights = activity.any(axis=1) / np.maximum(noise, _LEAST_NOISE**2 * typical)
     used = weights > 0
     phases = _phases((activity * weights[:, None])[used])
     # An empty frame joins the phase before it, so that no phase is empty.
-    return Survey(mean, weights, phases[np.maximum(used.cumsum() - 1, 0)])
+    return Pooling(weights, phases[np.maximum(used.cumsum() - 1, 0)])
 
 
-def _variance_per_activity(activity: NDArray[np.floating], squares: NDArray[np.floating]) -> float:
+def _winsorised(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.minimum(values, np.quantile(values, 1 - _HOTTEST) or np.inf)
+
+
+def _variance_per_activity(activity: NDArray[np.float32], squares: NDArray[np.float32]) -> float:
     """Means inside the blocks, since a frame with few counts is all spikes; a median of them, since edges leak in."""
     active = activity > 0
-    return _weighted_median(squares[active] / activity[active], activity[active]) if active.any() else 0.0
+    return _weighted_median(squares[active] / activity[active], _winsorised(activity[active])) if active.any() else 0.0
 
 
 def _weighted_median(values: NDArray[np.floating], weights: NDArray[np.floating]) -> float:
@@ -87,8 +127,7 @@ def _weighted_median(values: NDArray[np.floating], weights: NDArray[np.floating]
 
 def _phases(counts: NDArray[np.float64]) -> NDArray[np.int64]:
     """Join the successive frames whose thumbnails differ least, but for a factor, until few phases are left."""
-    total = counts.sum(axis=0)
-    pooled = list(counts[:, total > total.mean() / 2])
+    pooled = list(counts)
     starts = list(range(len(pooled)))
     losses = [_contrast(*pair) for pair in pairwise(pooled)]
     while len(pooled) > _core.LMA_PHASES:
@@ -108,16 +147,35 @@ def _contrast(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
     return float(((first * b - second * a) ** 2 / (first + second + 0.1 * (a + b) / len(first))).sum() / (a * b))
 
 
-def pool(scan: Scan, mask: Mask, found: Survey) -> tuple[Mask, NDArray[np.float32]]:
-    """The mask less the voxels that are NaN throughout, and its voxels' curves, of shape (phases, voxels)."""
+class Pooled(NamedTuple):
+    """The body's voxels.
+
+    Attributes:
+        mask: The one given, less the voxels that are NaN throughout.
+        curves: Shape (phases, voxels).
+        frames: Shape (frames, voxels), as in the scan. None if that is too large to keep.
+    """
+
+    mask: Mask
+    curves: NDArray[np.float32]
+    frames: NDArray[np.float32] | None
+
+
+def pool(scan: Scan, mask: Mask, found: Pooling) -> Pooled:
+    """Read the voxels in `mask`, in one pass."""
     selection = features.select(scan, mask)
+    kept = None
+    frames: Iterable[NDArray[np.float32]] = gathered(scan, selection)
+    if 4 * selection.count * scan.n_frames <= _KEPT_BYTES:
+        frames = kept = np.empty((scan.n_frames, selection.count), np.float32)
+        deque(map(selection.gather, (frame.ravel("F") for frame in scan.frames()), kept), maxlen=0)
     curves = np.zeros((found.phases[-1] + 1, selection.count), np.float32)
-    values, unseen = np.empty(selection.count, np.float32), np.ones(selection.count, bool)
+    unseen = np.ones(selection.count, bool)
     # For the phases with NaN: how much of the phase each voxel lacks.
     lacking: dict[int, NDArray[np.float32]] = {}
     shares = found.weights / found.scales[found.phases]
-    for frame, phase, weight, share in zip(scan.frames(), found.phases, found.weights, shares, strict=True):
-        if selection.gather(frame.ravel("F"), values):
+    for values, phase, weight, share in zip(frames, found.phases, found.weights, shares, strict=True):
+        if np.isfinite(values.sum()):
             unseen &= not weight
         elif weight:
             gaps = ~np.isfinite(values)
@@ -129,7 +187,16 @@ def pool(scan: Scan, mask: Mask, found: Survey) -> tuple[Mask, NDArray[np.float3
     if lacking:
         mask = features.keep_seen(mask, ~unseen)
         curves = _fill_phases(curves[:, ~unseen])
-    return mask, curves
+        kept = None if kept is None else kept[:, ~unseen]
+    return Pooled(mask, curves, kept)
+
+
+def gathered(scan: Scan, selection: _core.Selection) -> Iterator[NDArray[np.float32]]:
+    """The selected voxels of each frame. Each array is written over by the next."""
+    values = np.empty(selection.count, np.float32)
+    for frame in scan.frames():
+        selection.gather(frame.ravel("F"), values)
+        yield values
 
 
 def _fill_phases(curves: NDArray[np.float32]) -> NDArray[np.float32]:

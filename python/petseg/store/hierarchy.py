@@ -1,15 +1,23 @@
 """A hierarchy as a NumPy archive of plain arrays, without pickle. docs/lma.md lists them."""
 
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from math import inf
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from petseg.model.curves import Sums
 from petseg.model.hierarchy import Hierarchy
+from petseg.model.legend import Legend
 from petseg.model.runs import Runs
 from petseg.store.archives import narrow, read_arrays, unpacking
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+T = TypeVar("T")
 
 
 def write_hierarchy(path: Path, hierarchy: Hierarchy) -> None:
@@ -23,11 +31,11 @@ def write_hierarchy(path: Path, hierarchy: Hierarchy) -> None:
         "missing": totals.sizes - totals.counts.astype(np.int64),
         "default": hierarchy.default,
         "zones": hierarchy.zones,
-        "named_zones": list(hierarchy.zone_names),
+        "subjects": hierarchy.subjects,
     }
     arrays = {name: narrow(values) for name, values in whole_numbers.items()}
-    names = np.array(list(hierarchy.zone_names.values()), str)
-    np.savez(path, allow_pickle=False, sums=totals.sums, zone_names=names, **arrays)
+    legend = np.frombuffer(json.dumps(asdict(hierarchy.legend)).encode(), np.uint8)
+    np.savez(path, allow_pickle=False, sums=totals.sums, legend=legend, longest_step=hierarchy.longest_step, **arrays)
 
 
 def read_hierarchy(path: Path, shape: tuple[int, int, int]) -> Hierarchy:
@@ -41,7 +49,8 @@ def _unpack(arrays: dict[str, np.ndarray], shape: tuple[int, int, int]) -> Hiera
         arrays[name] for name in ["run_parcels", "run_lengths", "merges", "zones", "sums"]
     )
     count = len(zones)
-    if tuple(arrays["shape"]) != shape or lengths.sum() != np.prod(shape) or sums.shape[1] != count:
+    subjects = arrays.get("subjects", np.ones(count))
+    if tuple(arrays["shape"]) != shape or lengths.sum() != np.prod(shape) or {sums.shape[1], len(subjects)} != {count}:
         raise ValueError("the sizes disagree")
     if runs.max() != count or merges.max(initial=0) >= count:
         raise ValueError("a parcel does not exist")
@@ -54,5 +63,21 @@ def _unpack(arrays: dict[str, np.ndarray], shape: tuple[int, int, int]) -> Hiera
         totals=Sums(tuple(range(1, count + 1)), sizes, sums, (sizes - arrays["missing"]).astype(np.uint64)),
         default=int(arrays["default"]),
         zones=zones.astype(np.uint32),
-        zone_names=dict(zip(arrays["named_zones"].tolist(), arrays["zone_names"].tolist(), strict=True)),
+        subjects=subjects.astype(np.uint32),
+        legend=_legend(arrays),
+        # Format 1 always took the whole sibling, and the edits that were stored with it must give the same again.
+        longest_step=float(arrays.get("longest_step", inf)),
     )
+
+
+def _legend(arrays: dict[str, np.ndarray]) -> Legend:
+    if "legend" not in arrays:  # format 1
+        return Legend(dict(zip(arrays["named_zones"].tolist(), arrays["zone_names"].tolist(), strict=True)))
+    fields = json.loads(arrays["legend"].tobytes())
+    columns = {title: _by_label(texts, str) for title, texts in dict(fields["columns"]).items()}
+    names, colors = (_by_label(fields[name], str) for name in ("names", "colors"))
+    return Legend(names, colors, columns, _by_label(fields["wholes"], int), int(fields["first_free"]))
+
+
+def _by_label(values: Any, kind: Callable[[Any], T]) -> dict[int, T]:
+    return {int(label): kind(value) for label, value in dict(values).items()}

@@ -1,23 +1,33 @@
 //! Local Means Analysis.
 
 use ndarray::Array2;
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray4};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray4, PyReadwriteArray1, PyReadwriteArray3};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
-use petseg_core::lma::{self, Analysis, Blocks};
+use petseg_core::lma::{self, Analysis, Blocks, Cost, Graph, Named, Voxelwise};
 use pyo3::prelude::*;
 
 use crate::job;
 
-type Tree<'py> = (Bound<'py, PyArray1<u32>>, Bound<'py, PyArray2<u32>>);
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+type Table<'py, T> = Bound<'py, PyArray2<T>>;
+type NewGraph<'py> = (Table<'py, f32>, Table<'py, u32>, Table<'py, f32>, Vector<'py, f32>);
+type GivenGraph<'py> = (
+    PyReadonlyArray2<'py, f32>,
+    PyReadonlyArray2<'py, u32>,
+    PyReadonlyArray2<'py, f32>,
+    PyReadonlyArray1<'py, f32>,
+);
 
 #[pyfunction]
 fn lma_survey<'py>(
     py: Python<'py>,
     frame: PyReadonlyArray1<f32>,
     blocks: Blocks,
+    mut mean: PyReadwriteArray1<f32>,
+    weight: f32,
 ) -> PyResult<Bound<'py, PyArray4<f32>>> {
-    let frame = frame.as_slice()?;
-    let sums = job::run(py, |_| lma::survey(frame, &blocks))?;
+    let (frame, mean) = (frame.as_slice()?, mean.as_slice_mut()?);
+    let sums = job::run(py, |_| lma::survey(frame, &blocks, mean, weight))?;
     Ok(sums.into_pyarray(py))
 }
 
@@ -35,24 +45,57 @@ fn lma_edges<'py>(
 }
 
 #[pyfunction]
-fn lma_tree<'py>(
+#[expect(clippy::too_many_arguments)]
+fn lma_parcels<'py>(
     py: Python<'py>,
-    zones: PyReadonlyArray3<u32>,
+    mut zones: PyReadwriteArray3<u32>,
     curves: PyReadonlyArray2<f32>,
     cells: Blocks,
     sigma: [f32; 3],
-    parcels: usize,
-    organs: usize,
-) -> PyResult<Tree<'py>> {
-    let (zones, curves) = (zones.as_array(), curves.as_array());
-    let tree =
-        job::run(py, |job| Analysis { zones, curves, cells, sigma, parcels, organs }.run(job))?;
-    Ok((tree.parcels.into_pyarray(py), Array2::from(tree.merges).into_pyarray(py)))
+    voxelwise: Named,
+    parcels: (usize, Named),
+    organs: (usize, Named),
+) -> PyResult<(Vector<'py, u32>, Vector<'py, u32>, NewGraph<'py>)> {
+    let (zones, curves) = (zones.as_array_mut(), curves.as_array());
+    let found = job::run(py, |job| {
+        let voxelwise = Voxelwise::new(&voxelwise)?;
+        let parcels = (parcels.0, Cost::new(&parcels.1)?);
+        let organs = (organs.0, Cost::new(&organs.1)?);
+        Analysis { zones, curves, cells, sigma, voxelwise, parcels, organs }.run(job)
+    })?;
+    let Graph { regions, pairs, borders, floor } = found.graph;
+    let graph = (
+        regions.into_pyarray(py),
+        pairs.into_pyarray(py),
+        borders.into_pyarray(py),
+        floor.into_pyarray(py),
+    );
+    Ok((found.of_voxels.into_pyarray(py), found.organs.into_pyarray(py), graph))
+}
+
+#[pyfunction]
+fn lma_fuse<'py>(
+    py: Python<'py>,
+    graph: GivenGraph<'py>,
+    merges: PyReadonlyArray1<u32>,
+    homes: PyReadonlyArray1<u32>,
+    cost: Named,
+) -> PyResult<Table<'py, u32>> {
+    let graph = Graph {
+        regions: graph.0.as_array().to_owned(),
+        pairs: graph.1.as_array().to_owned(),
+        borders: graph.2.as_array().to_owned(),
+        floor: graph.3.as_array().to_owned(),
+    };
+    let (merges, homes) = (merges.as_slice()?.as_chunks().0.to_vec(), homes.as_slice()?);
+    let merges = job::run(py, |job| lma::fuse(&graph, merges, homes, &Cost::new(&cost)?, job))?;
+    Ok(Array2::from(merges).into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("LMA_PHASES", lma::PHASES)?;
     module.add_function(wrap_pyfunction!(lma_survey, module)?)?;
     module.add_function(wrap_pyfunction!(lma_edges, module)?)?;
-    module.add_function(wrap_pyfunction!(lma_tree, module)?)
+    module.add_function(wrap_pyfunction!(lma_parcels, module)?)?;
+    module.add_function(wrap_pyfunction!(lma_fuse, module)?)
 }

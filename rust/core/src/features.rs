@@ -16,6 +16,7 @@ const BLOCK: usize = 1 << 16;
 /// The voxels in one matrix product: few enough to stay in cache and to sum well in `f32`.
 const TILE: usize = 1 << 10;
 
+#[inline(always)]
 pub(crate) fn finite_or_zero(value: f32) -> f32 {
     if value.is_finite() { value } else { 0.0 }
 }

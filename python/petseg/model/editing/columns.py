@@ -38,7 +38,8 @@ def annotate(old: LabelMap, cells: Mapping[str, Mapping[Region, str]]) -> LabelM
 
 def follow(old: LabelMap, new: LabelMap, edit: Edit) -> LabelMap:
     """`new`, which `edit` made of `old`, with the cells that its regions inherit."""
-    if edit.kind == "annotate" or not (old.columns or old.organs):
+    has_own_cells = edit.kind == "cut" and new.columns is not old.columns
+    if edit.kind == "annotate" or has_own_cells or not (old.columns or old.organs):
         return new
     rows = {label: _cells(old, label) for label in new.sizes if label in old.sizes}
     if edit.kind in _REGROUPING and new.runs != old.runs:

@@ -22,11 +22,15 @@ def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bo
     """Another level. Unless it is for `everything`, kept regions and dropped voxels stay as they are."""
     tree = _tree(old)
     untouched = all(edit.kind == "cut" and "keep_numbers" not in edit.arguments for edit in old.edits)
-    if untouched and not (keep_numbers or old.colors or set(old.names.values()) - set(tree.zone_names.values())):
-        runs, _, names = tree.level(segments)  # just what segmenting with that many gives
-        return replace(old, runs=runs, names=names, colors={}, kept=frozenset())
+    names, colors = (set(texts.values()) for texts in (tree.legend.names, tree.legend.colors))
+    if untouched and not keep_numbers and names >= set(old.names.values()) and colors >= set(old.colors.values()):
+        level = tree.level(segments)  # just what segmenting with that many gives
+        return replace(
+            old, runs=level.runs, names=level.names, colors=level.colors, columns=level.columns, kept=frozenset()
+        )
+    founders = tree.groups(segments)
     pairs = Overlap(tree.runs, old.runs)
-    groups = np.concatenate([[-1], tree.groups(segments)])[pairs.first]
+    groups = np.concatenate([[-1], founders])[pairs.first]
     held = np.isin(pairs.second, [] if everything else [0, *old.kept])
     moving = ~held & (groups >= 0)
 
@@ -42,7 +46,8 @@ def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bo
 
     differs = labels != pairs.second
     touched = {*labels[differs].tolist(), *pairs.second[differs].tolist()}
-    zones = {n: tree.zone_names.get(int(tree.zones[new]), "") for new, n in numbers.items() if n in touched}
+    entries = dict(zip(np.unique(founders).tolist(), map(tree.legend.entry, tree.contents(founders)), strict=True))
+    zones = {n: tree.legend.names.get(entries[new], "") for new, n in numbers.items() if n in touched}
     new = picking.changed(old, pairs.runs(labels), names=zones)
     if everything and (lost := [old.name(label) for label in sorted(old.kept & touched & new.sizes.keys())]):
         warnings.warn(f"These regions are cut anew, and no longer as you made them: {listed(lost)}.", stacklevel=2)
@@ -74,7 +79,9 @@ def coarser(old: LabelMap, region: Region, steps: int = 1) -> LabelMap:
             raise PetsegError(f"Next, {old.name(label)} would take in {names}, which you made. To do so, merge them.")
         labels[added & ~held] = label
         parcels, taken = wider, taken + added.any()
-    return picking.changed(old, pairs.runs(labels))
+    entry = tree.legend.entry(set(tree.zones[parcels].tolist()))
+    became_whole = entry in tree.legend.wholes.values() and label not in old.kept
+    return picking.changed(old, pairs.runs(labels), names={label: tree.legend.names[entry]} if became_whole else {})
 
 
 def finer(old: LabelMap, region: Region, steps: int = 1) -> LabelMap:

@@ -87,7 +87,7 @@ def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
             colors[number] = _tint(organ.color, parts[name])
     if tree := old.hierarchy:  # a later cut names its regions from here
         zones = {zone: _organ(name) for zone, name in tree.zone_names.items()}
-        tree = replace(tree, zone_names=zones)
+        tree = replace(tree, legend=replace(tree.legend, names=tree.legend.names | zones))
     columns = {title: {numbers[n]: text for n, text in cells.items()} for title, cells in old.columns.items()}
     # A part's new name no longer tells its organ.
     columns["organ"] = {numbers[label]: word for label in old.sizes if (word := old.organ(label))}

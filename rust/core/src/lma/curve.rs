@@ -1,6 +1,7 @@
 //! A voxel's or region's activity over time, in one vector register.
 
 use fearless_simd::f32x8;
+use rayon::prelude::*;
 
 use crate::simd::*;
 
@@ -30,30 +31,43 @@ impl Curve {
     }
 }
 
-/// The body's mean curve, which sets the scale of what counts as faint.
+/// What counts as faint in each phase.
 #[derive(Clone, Copy)]
 pub struct Typical {
-    mean: Curve,
+    pub floor: Curve,
     /// 1 for each phase that has activity, and 0 for the others.
     pub used: Curve,
     pub phases: f32,
 }
 
 impl Typical {
-    pub fn new(curves: &[Curve]) -> Self {
-        let mut sums = [0.0; PHASES];
-        for curve in curves {
-            sums.iter_mut().zip(curve.0).for_each(|(sum, value)| *sum += f64::from(value.abs()));
-        }
-        let mean = Curve(sums.map(|sum| (sum / curves.len() as f64) as f32));
-        let used = Curve(mean.0.map(|value| f32::from(value > 0.0)));
-        Self { mean, used, phases: used.0.iter().sum::<f32>().max(1.0) }
+    pub fn new(floor: Curve) -> Self {
+        let used = Curve(floor.0.map(|value| f32::from(value > 0.0)));
+        Self { floor, used, phases: used.0.iter().sum::<f32>().max(1.0) }
     }
 
-    /// `curve` with a floor under it, so that it can be divided by.
+    /// The floor is a `share` of the body's mean curve. The mean is winsorised, since an injection
+    /// site or a bladder may hold most of the activity.
+    pub fn of_body(curves: &[Curve], share: f32) -> Self {
+        const MOST_PER_MEAN: f32 = 30.0;
+        let mut mean = [f32::INFINITY; PHASES];
+        for _ in 0..3 {
+            let add = |sums: [f64; PHASES], curve: &Curve| {
+                let capped = |phase: usize| curve.0[phase].abs().min(MOST_PER_MEAN * mean[phase]);
+                std::array::from_fn(|phase| sums[phase] + f64::from(capped(phase)))
+            };
+            let chunks = curves.par_chunks(1 << 14);
+            let sums: Vec<_> = chunks.map(|chunk| chunk.iter().fold([0.0; PHASES], add)).collect();
+            let total = |phase: usize| sums.iter().map(|sum| sum[phase]).sum::<f64>();
+            mean = std::array::from_fn(|phase| (total(phase) / curves.len() as f64) as f32);
+        }
+        Self::new(Curve(mean.map(|value| share * value)))
+    }
+
+    /// `curve` with the floor under it, so that it can be divided by.
     #[inline(always)]
     pub fn level<S: Simd>(&self, simd: S, curve: f32x8<S>) -> f32x8<S> {
-        curve.max(0.0) + self.mean.get(simd) * 0.3 + 1e-9
+        curve.max(0.0) + self.floor.get(simd) + 1e-9
     }
 }
 

@@ -2,15 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::cost::{Cost, Traits};
+use super::cost::Traits;
 use super::curve::{Typical, fill};
 use super::graph::{self, Region};
 use super::lattice::Partition;
+use super::parameters::Cost;
 use crate::{Job, Result};
 
 /// Regions part of the way up their tree.
 pub struct Fusion {
-    regions: Vec<Region>,
+    pub regions: Vec<Region>,
     /// For each region, the one that it began as.
     founders: Vec<u32>,
     /// The founders of each region that grew and of the one that it took in, in order.
@@ -20,6 +21,16 @@ pub struct Fusion {
 impl Fusion {
     pub fn new(regions: Vec<Region>) -> Self {
         Self { founders: (0..regions.len() as u32).collect(), regions, merges: Vec::new() }
+    }
+
+    /// Regions that have been through `merges` already.
+    pub fn resumed(regions: Vec<Region>, merges: Vec<[u32; 2]>) -> Self {
+        let mut fusion = Self::new(regions);
+        let links: Vec<_> = merges.iter().map(|&[a, b]| (a as usize, b as usize)).collect();
+        if !links.is_empty() {
+            fusion.join(&links);
+        }
+        fusion
     }
 
     /// The first regions, grouped as they are now.
@@ -99,10 +110,19 @@ impl Fusion {
                 gone[from] = true;
                 gained[into] += self.regions[from].volume;
                 links.push((into, from));
-                self.merges.push([self.founders[into], self.founders[from]]);
             }
         }
-        let parts = Partition::linking(self.regions.len(), links);
+        self.join(&links);
+    }
+
+    /// Give the second region of each link to the first.
+    fn join(&mut self, links: &[(usize, usize)]) {
+        let mut gone = vec![false; self.regions.len()];
+        for &(into, from) in links {
+            gone[from] = true;
+            self.merges.push([self.founders[into], self.founders[from]]);
+        }
+        let parts = Partition::linking(self.regions.len(), links.iter().copied());
         let mut founders = vec![0; parts.count];
         for region in (0..gone.len()).filter(|&region| !gone[region]) {
             founders[parts.of[region] as usize] = self.founders[region];

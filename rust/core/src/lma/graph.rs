@@ -1,16 +1,22 @@
 //! Regions and the borders between them.
 
+use ndarray::{Array1, Array2, ArrayView3};
 use rayon::prelude::*;
 
 use super::curve::{Curve, PHASES, Typical};
-use super::lattice::{Lattice, Partition};
+use super::lattice::Partition;
+use super::local_means::LocalMeans;
+use super::survey::Blocks;
 use crate::simd::*;
+use crate::{Result, ensure};
 
 #[derive(Default)]
 pub struct Region {
     /// In voxels of the working grid, as areas are in their faces.
     pub volume: f32,
     pub sum: Curve,
+    /// The noise variance per unit of activity, summed over the volume as the curves are.
+    pub noise: f32,
     pub borders: Vec<Border>,
 }
 
@@ -22,26 +28,110 @@ pub struct Border {
     pub fall: [f32; PHASES],
 }
 
-/// The regions that `parts` makes of the voxels, of which `cell` many along each axis make one of the
-/// working grid.
-pub fn of_voxels<'a>(
-    lattice: &Lattice,
-    curve: impl Fn(usize) -> &'a Curve + Sync,
-    cell: [f32; 3],
-    typical: &Typical,
-    parts: &Partition,
+/// The region adjacency graph as plain arrays.
+pub struct Graph {
+    /// Each region's volume, noise and sum.
+    pub regions: Array2<f32>,
+    /// Each pair of regions that touch, once.
+    pub pairs: Array2<u32>,
+    /// Each pair's area, and the fall from its first region to its second.
+    pub borders: Array2<f32>,
+    /// What counts as faint in each phase.
+    pub floor: Array1<f32>,
+}
+
+impl Graph {
+    pub(super) fn packed(regions: &[Region], typical: &Typical) -> Self {
+        let (mut rows, mut pairs, mut borders) = (Vec::new(), Vec::new(), Vec::new());
+        for (region, from) in regions.iter().zip(0..) {
+            rows.push(row::<{ PHASES + 2 }>(&[region.volume, region.noise], region.sum.0));
+            for border in region.borders.iter().filter(|border| from < border.to) {
+                pairs.push([from, border.to]);
+                borders.push(row::<{ PHASES + 1 }>(&[border.area], border.fall));
+            }
+        }
+        let floor = typical.floor.0.into_iter().collect();
+        Self { regions: rows.into(), pairs: pairs.into(), borders: borders.into(), floor }
+    }
+
+    pub(super) fn unpacked(&self) -> Result<(Vec<Region>, Typical)> {
+        let (count, pairs) = (self.regions.nrows(), self.pairs.nrows());
+        let shapes =
+            (self.regions.ncols(), self.pairs.ncols(), self.borders.dim(), self.floor.len());
+        ensure!(
+            shapes == (PHASES + 2, 2, (pairs, PHASES + 1), PHASES)
+                && self.pairs.iter().all(|&region| (region as usize) < count),
+            "The arrays are not those of one graph."
+        );
+        let new = |row: ndarray::ArrayView1<f32>| {
+            let sum = Curve(std::array::from_fn(|phase| row[2 + phase]));
+            Region { volume: row[0], noise: row[1], sum, borders: Vec::new() }
+        };
+        let mut regions: Vec<_> = self.regions.outer_iter().map(new).collect();
+        for (pair, row) in self.pairs.outer_iter().zip(self.borders.outer_iter()) {
+            for (from, to, sign) in [(pair[0], pair[1], 1.0), (pair[1], pair[0], -1.0)] {
+                let fall = std::array::from_fn(|phase| sign * row[1 + phase]);
+                regions[from as usize].borders.push(Border { to, area: row[0], fall });
+            }
+        }
+        Ok((regions, Typical::new(Curve(std::array::from_fn(|phase| self.floor[phase])))))
+    }
+}
+
+fn row<const N: usize>(head: &[f32], curve: [f32; PHASES]) -> [f32; N] {
+    std::array::from_fn(|at| if at < head.len() { head[at] } else { curve[at - head.len()] })
+}
+
+/// The regions of a `labels` image, in which they count from 1. The `blocks` give each voxel's place
+/// in `cells`, which holds the number of its local mean curve.
+pub fn of_image(
+    labels: ArrayView3<u32>,
+    blocks: &Blocks,
+    cells: ArrayView3<u32>,
+    means: &LocalMeans,
 ) -> Vec<Region> {
-    let volume = 1.0 / cell.iter().product::<f32>();
-    pool(parts, |members, pooled| {
-        vectorized!(simd => for &voxel in members {
-            let (voxel, own) = (voxel as usize, curve(voxel as usize));
-            pooled.add_volume(volume, own, volume);
-            for (side, other) in lattice.around(voxel).enumerate() {
-                if parts.of[other] != parts.of[voxel] {
-                    let (inner, outer) = (own.get(simd), curve(other).get(simd));
-                    let area = volume * cell[side / 2];
-                    let fall = (inner - outer) * area / typical.level(simd, (inner + outer) * 0.5);
-                    pooled.add_border(Border { to: parts.of[other], area, fall: fall.to_array() });
+    let (shape, cell_shape): ([usize; 3], [usize; 3]) = (labels.dim().into(), cells.dim().into());
+    let strides = [shape[1] * shape[2], shape[2], 1];
+    let voxels_per_cell = [0, 1, 2].map(|axis| shape[axis] as f32 / cell_shape[axis] as f32);
+    let volume = 1.0 / voxels_per_cell.iter().product::<f32>();
+    let [labels, cells] = [labels.reborrow(), cells.reborrow()]
+        .map(|image| image.to_slice().expect("both images are contiguous"));
+    let cell = |[z, y, x]: [usize; 3]| {
+        cells[(blocks[0][z] * cell_shape[1] + blocks[1][y]) * cell_shape[2] + blocks[2][x]] as usize
+    };
+
+    // The members of a region are its runs along x, each known by its first voxel.
+    let firsts = |(index, row): (usize, &[u32])| {
+        let starts = (0..row.len()).filter(|&x| row[x] != 0 && (x == 0 || row[x - 1] != row[x]));
+        starts.map(|x| (index * row.len() + x) as u32).collect::<Vec<_>>()
+    };
+    let runs: Vec<u32> = labels.par_chunks(shape[2]).enumerate().flat_map_iter(firsts).collect();
+    let parts = Partition::new(runs.par_iter().map(|&run| labels[run as usize] - 1).collect());
+    pool(&parts, |members, pooled| {
+        vectorized!(simd => for &member in members {
+            let first = runs[member as usize] as usize;
+            let (z, y, start) = (first / strides[0], first / strides[1] % shape[1], first % shape[2]);
+            for (voxel, x) in (first..).zip(start..shape[2]) {
+                if labels[voxel] != labels[first] {
+                    break;
+                }
+                let own = cell([z, y, x]);
+                pooled.add_volume(volume, &means.curves[own], means.noise[own], volume);
+                for axis in 0..3 {
+                    for step in [-1, 1] {
+                        let mut at = [z, y, x];
+                        at[axis] = at[axis].wrapping_add_signed(step);
+                        if at[axis] >= shape[axis] {
+                            continue;
+                        }
+                        let other = labels[voxel.wrapping_add_signed(step * strides[axis] as isize)];
+                        if other != 0 && other != labels[first] {
+                            let (inner, outer) = (means.curves[own].get(simd), means.curves[cell(at)].get(simd));
+                            let area = volume * voxels_per_cell[axis];
+                            let fall = (inner - outer) * area / means.typical.level(simd, (inner + outer) * 0.5);
+                            pooled.add_border(Border { to: other - 1, area, fall: fall.to_array() });
+                        }
+                    }
                 }
             }
         })
@@ -53,7 +143,7 @@ pub fn of_regions(regions: &[Region], parts: &Partition) -> Vec<Region> {
     pool(parts, |members, pooled| {
         for &member in members {
             let region = &regions[member as usize];
-            pooled.add_volume(region.volume, &region.sum, 1.0);
+            pooled.add_volume(region.volume, &region.sum, region.noise, 1.0);
             for border in &region.borders {
                 let to = parts.of[border.to as usize];
                 if to != parts.of[member as usize] {
@@ -77,10 +167,11 @@ fn pool(parts: &Partition, add: impl Fn(&[u32], &mut Pooled) + Sync) -> Vec<Regi
     let new = || Pooled { region: Region::default(), places: vec![0; parts.count] };
     let build = |pooled: &mut Pooled, range: &[usize]| {
         add(&members[range[0]..range[1]], pooled);
-        let Region { volume, sum, borders } = &mut pooled.region;
-        let (volume, sum) = (std::mem::take(volume), std::mem::take(sum));
-        let region = Region { volume, sum, borders: borders.clone() };
-        borders.clear();
+        let borders = pooled.region.borders.clone();
+        let region = Region { borders, ..pooled.region };
+        pooled.region.borders.clear();
+        pooled.region =
+            Region { borders: std::mem::take(&mut pooled.region.borders), ..Region::default() };
         region
     };
     starts.par_windows(2).with_min_len(64 + parts.count / 32).map_init(new, build).collect()
@@ -95,8 +186,9 @@ struct Pooled {
 
 impl Pooled {
     #[inline(always)]
-    fn add_volume(&mut self, volume: f32, curve: &Curve, weight: f32) {
+    fn add_volume(&mut self, volume: f32, curve: &Curve, noise: f32, weight: f32) {
         self.region.volume += volume;
+        self.region.noise += weight * noise;
         self.region.sum.add(curve, weight);
     }
 

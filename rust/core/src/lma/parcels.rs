@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::curve::{Curve, fill};
+use super::curve::{Curve, PHASES, fill};
 use super::lattice::{Lattice, Partition};
 use super::local_means::LocalMeans;
+use super::parameters::Voxelwise;
 use crate::simd::*;
 
 /// Link each voxel to the neighbour that it resembles most.
@@ -33,29 +34,28 @@ pub fn refine(
     means: &LocalMeans,
     parcels: Partition,
     organs: &Partition,
+    fit: &Voxelwise,
 ) -> Vec<u32> {
-    /// What each neighbour in an organ multiplies the squared distance to it by; it smooths borders.
-    const COMPANY: f32 = 0.74;
     let mut parcel = parcels.of;
-    for _ in 0..3 {
+    for _ in 0..fit.refinements as usize {
         let before = parcel.clone();
         let organ = |voxel: usize| organs.of[before[voxel] as usize] as usize;
-        let mut totals = vec![(Curve::default(), 0.0); organs.count];
+        let mut sums = vec![([0.0; PHASES], 0.0); organs.count];
         for (voxel, curve) in means.curves.iter().enumerate() {
-            let (mean, count) = &mut totals[organ(voxel)];
+            let (sum, count) = &mut sums[organ(voxel)];
+            sum.iter_mut().zip(curve.0).for_each(|(sum, value)| *sum += f64::from(value));
             *count += 1.0;
-            let mut step = *curve;
-            step.add(mean, -1.0);
-            mean.add(&step, 1.0 / *count);
         }
+        let mean = |(sum, count): ([f64; PHASES], f64)| Curve(sum.map(|sum| (sum / count) as f32));
+        let organ_means: Vec<_> = sums.into_iter().map(mean).collect();
         fill!(parcel, |simd, voxel, own| {
             let mut best = (f32::INFINITY, own);
             if lattice.around(voxel).any(|other| organ(other) != organ(voxel)) {
                 for donor in std::iter::once(voxel).chain(lattice.around(voxel)) {
                     let company = lattice.around(voxel).filter(|&n| organ(n) == organ(donor));
-                    let gap = means.curves[voxel].get(simd) - totals[organ(donor)].0.get(simd);
+                    let gap = means.curves[voxel].get(simd) - organ_means[organ(donor)].get(simd);
                     let distance = (gap * gap * means.precision[voxel].get(simd)).reduce_sum()
-                        * COMPANY.powi(company.count() as i32);
+                        * fit.company.powi(company.count() as i32);
                     if distance < best.0 {
                         best = (distance, before[donor]);
                     }

@@ -1,5 +1,7 @@
 //! What is measured on the scan's own grid before the analysis: noise and resolution.
 
+use std::ops::Range;
+
 use ndarray::{Array4, ArrayView3, Axis, Zip, s};
 use rayon::prelude::*;
 
@@ -17,12 +19,24 @@ pub fn count_blocks(blocks: &Blocks, shape: &[usize]) -> Result<[usize; 3]> {
     Ok(blocks.each_ref().map(|axis| axis.last().map_or(0, |last| last + 1)))
 }
 
+/// The positions along an axis that lie in a block.
+pub fn members(axis: &[usize], block: usize) -> Range<usize> {
+    axis.partition_point(|&other| other < block)..axis.partition_point(|&other| other <= block)
+}
+
 /// Each block's sum of the activity, and of the squared noise.
 ///
 /// The noise is the difference between the voxels before and after, taken along every axis in turn.
-pub fn survey(frame: &[f32], blocks: &Blocks) -> Result<Array4<f32>> {
+/// While the frame is in the cache, `weight` times it is added to `mean`, unless that is empty.
+pub fn survey(
+    frame: &[f32],
+    blocks: &Blocks,
+    mut mean: &mut [f32],
+    weight: f32,
+) -> Result<Array4<f32>> {
     let shape @ [nz, ny, nx] = blocks.each_ref().map(Vec::len);
-    ensure!(frame.len() == nz * ny * nx, "The frames differ in size. Put them on one grid.");
+    let sizes_agree = frame.len() == nz * ny * nx && [0, frame.len()].contains(&mean.len());
+    ensure!(sizes_agree, "The frames differ in size. Put them on one grid.");
     let [layers, bands, columns] = count_blocks(blocks, &shape)?;
     let mut sums = Array4::zeros([layers, bands, columns, 2]);
     // Along an axis that is too short, the weight of the voxel before is 0 and both are the voxel itself.
@@ -31,16 +45,20 @@ pub fn survey(frame: &[f32], blocks: &Blocks) -> Result<Array4<f32>> {
     let scale = 0.5f32.powi((dz + dy + dx) as i32);
     let row = |z: usize, y: usize| &frame[(z * ny + y) * nx..][..nx];
 
-    sums.outer_iter_mut().into_par_iter().enumerate().for_each(|(layer, mut sums)| {
+    let mut part = |layer| mean.split_off_mut(..members(&blocks[0], layer).len() * ny * nx);
+    let means: Vec<_> = (0..layers).map(&mut part).collect();
+
+    sums.outer_iter_mut().into_par_iter().zip(means).enumerate().for_each(|(layer, (mut sums, mut mean))| {
+        let slices = members(&blocks[0], layer);
         let [mut activity, mut noise, mut steps] = [(); 3].map(|()| vec![0.0; nx]);
-        let members = |axis: usize, block: usize| {
-            let start = |block| blocks[axis].partition_point(|&other| other < block);
-            start(block)..start(block + 1)
-        };
         for (band, mut sums) in sums.outer_iter_mut().enumerate() {
-            vectorized!(_ => for z in members(0, layer) {
-                for y in members(1, band) {
+            vectorized!(_ => for z in slices.clone() {
+                for y in members(&blocks[1], band) {
                     activity.iter_mut().zip(row(z, y)).for_each(|(a, &v)| *a += finite_or_zero(v));
+                    if let Some(mean) = &mut mean {
+                        let mean = &mut mean[((z - slices.start) * ny + y) * nx..];
+                        mean.iter_mut().zip(row(z, y)).for_each(|(m, &v)| *m += weight * finite_or_zero(v));
+                    }
                     let (z, y) = (z.clamp(dz, nz - 1 - dz), y.clamp(dy, ny - 1 - dy));
                     let after = row(z + dz, y + dy).iter().zip(row(z + dz, y - dy));
                     let before = row(z - dz, y + dy).iter().zip(row(z - dz, y - dy));
