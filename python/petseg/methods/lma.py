@@ -12,4 +12,4 @@ def _run(task: Task) -> Outcome:
     return Outcome(labels, totals, names, chosen, hierarchy=hierarchy, colors=colors, columns=columns)
 
 
-LMA = OnImage(_run, {"segments": None, "body": None, "drop_frames": None, "with_anatomy": None})
+LMA = OnImage(_run, {"segments": None, "body": None, "drop_frames": None, "with_anatomy": None, "organs": None})
