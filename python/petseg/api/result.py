@@ -38,6 +38,7 @@ class Result(Contents, Editable):
         overview: What the report shows of the scan; None in a result that was made without a report.
         seg: The word after seg- in the files' names; None for the method's name.
         warnings: What was amiss in reading the scan and in making the regions.
+        lesions: The figures of the lesions, in a result of `petseg.lesions`. They follow edits too.
         outdated: The settings of what edits have put out of date, such as "pvc-gtm". `completed` makes it again.
     """
 
@@ -169,6 +170,7 @@ class Result(Contents, Editable):
 def with_labels(result: Result, labels: Segmentation, *, correct: bool = True) -> Result:
     """A copy of `result` with edited labels and their curves. `correct=False` leaves the correction to `completed`."""
     before, curves = result.segmentation, result.curves
+    result = replace(result, lesions=result.lesions and result.lesions.following(labels, result.scan))
     if labels.runs == before.runs:
         renamed = [correction.renamed(before, labels) for correction in result.corrections]
         edited = replace(

@@ -9,6 +9,7 @@ from petseg.qc.overview import Overview, Watcher, painted
 
 if TYPE_CHECKING:
     from petseg.pvc import Correction
+    from petseg.spots.findings import Lesions
 
 
 class Findings(Protocol):
@@ -28,6 +29,8 @@ class Findings(Protocol):
     def warnings(self) -> tuple[str, ...]: ...
     @property
     def scan(self) -> Scan | None: ...
+    @property
+    def lesions(self) -> "Lesions | None": ...
 
 
 def overview_of(result: Findings) -> Overview:

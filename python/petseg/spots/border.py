@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import _core
+from petseg._base.arrays import Floats
 from petseg.features import Mask
 from petseg.spots import shapes
 from petseg.spots.relief import Relief
@@ -31,8 +32,6 @@ _MARGIN = 3
 
 def outline(relief: Relief, basin: int, closed: NDArray[np.bool_] | None = None) -> tuple[Patch, float]:
     """The spot around the peak of a basin, and its background. It enters no `closed` basin, nor a hotter peak's."""
-    from scipy import ndimage
-
     constants, peak = relief.parameters, relief.basins.peaks[basin]
     extent = _extent(relief, basin, closed)
     smooth, seed = relief.smooth[extent.box], extent.local(peak)
@@ -41,8 +40,8 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_] | None = None)
         return shapes.lobe(shapes.filled(mask, constants.enclosing_rays), seed, relief.voxel_mm, constants.neck)
 
     inside = extent.mask & whole(extent.mask)
-    level = _background(relief, extent)
-    nearby = ndimage.maximum_filter(smooth * inside, 2 * relief.in_voxels(constants.reach) + 1)
+    level = float(np.median(_surroundings(relief, extent)))
+    nearby = shapes.dilated(smooth * inside, relief.in_voxels(constants.reach))
     nearby = np.minimum(nearby, constants.nodule * np.quantile(smooth[inside], 0.75))
     above_half = np.count_nonzero(smooth[inside] >= (smooth[seed] + level) / 2)
     # A hot nodule does not make a mass small.
@@ -52,11 +51,23 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_] | None = None)
     return Patch(extent.box, whole(inside)), level
 
 
-def _background(relief: Relief, patch: Patch) -> float:
-    """The median of a shell around a patch, beyond the worst of its spill and inside the body."""
-    grains = shapes.distances(patch.mask, relief.voxel_mm) / relief.grain_mm
-    shell = (grains > 1.4) & (grains <= _MARGIN) & (relief.basins.labels[patch.box] > 0)
-    return float(np.median(relief.smooth[patch.box][shell])) if shell.any() else 0.0
+def _surroundings(relief: Relief, patch: Patch) -> Floats:
+    """The smoothed image in a shell around a patch, beyond the worst of its spill and inside the body."""
+    near, far = (shapes.dilated(patch.mask, relief.in_voxels(grains)) for grains in (1, _MARGIN - 0.5))
+    values = relief.smooth[patch.box][far & ~near & (relief.basins.labels[patch.box] > 0)]
+    return values if values.size else np.zeros(1, np.float32)
+
+
+def _shape_factor(relief: Relief, patch: Patch) -> float:
+    """1 for a compact outline that stands out on all sides, and less for one that has run into warm tissue."""
+    constants = relief.parameters
+    whole = Patch(patch.box, shapes.filled(patch.mask, constants.enclosing_rays))
+    factor = min(shapes.compactness(whole.mask) / constants.compact, 1) ** constants.shape_weight
+    if patch.size * relief.voxel_grains > constants.mass_size:
+        inside, outside = np.median(patch.values(relief.smooth)), np.quantile(_surroundings(relief, whole), 0.85)
+        excess = inside / max(outside, 1e-6 * relief.unit) - 1
+        factor *= float(np.clip(excess / (constants.mass_contrast - 1), 0, 1))
+    return factor
 
 
 def _edge_share(relief: Relief, voxels: float) -> float:
@@ -101,9 +112,7 @@ def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_] | None) -> Pat
             break
         voxels = np.unravel_index(order[: int(sizes[index])], shape, order="F")
         patch = Patch.of(np.transpose(voxels), shape, margin)
-        compactness = shapes.compactness(shapes.filled(patch.mask, constants.enclosing_rays))
-        score = scores[index] * min(compactness / constants.compact, 1) ** constants.shape_weight
-        if score > best_score:
+        if (score := scores[index] * _shape_factor(relief, patch)) > best_score:
             best, best_score = patch, score
     assert best is not None
     return best

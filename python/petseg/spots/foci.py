@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from petseg import filters
 from petseg._base.arrays import Doubles
+from petseg.features import Mask
 from petseg.organs.found import Organs
 from petseg.spots import border
 from petseg.spots.relief import Relief
@@ -115,6 +116,11 @@ class Search:
             float(self._significance[basin]),
             site,
         )
+
+    def ordinary_voxels(self) -> Mask:
+        """The organs' own tissue, and the spill around it."""
+        own = np.isin(self.organs.labels, self.organs.numbers(*EXCRETING_OR_AVID))
+        return own | self._ordinary[self.relief.basins.labels]
 
     def _ordinary_tissue(self) -> NDArray[np.bool_]:
         """Which basins are an organ's own tissue."""

@@ -6,7 +6,7 @@ relative to the body's mean activity, which is an SUV of 1.
 
 from dataclasses import dataclass
 
-__all__ = ["PARAMETERS", "Parameters"]
+__all__ = ["PARAMETERS", "READING", "Parameters", "Reading"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Parameters:
         least_steepness: The search ends where the steepness falls below this share of its highest.
         mass_size: An outline of more than this volume is a mass.
         mass_steepness: The search also ends at a mass that is less steep than this, per grain.
+        mass_contrast: A mass scores less unless its median is this many times the 85th percentile around it.
         hotter: A peak this many times the spot's own belongs to something else.
         enclosing_rays: A cold voxel is inside if this many of its 26 rays meet the spot.
         neck: Two lobes are two spots if the neck between them is thinner than this share of the smaller.
@@ -42,14 +43,15 @@ class Parameters:
     smoothing: float = 0.6
     size_weight: float = 0.2
     full_size: float = 5000
-    shape_weight: float = 2.0
+    shape_weight: float = 1.5
     compact: float = 0.8
     tissue_level: float = 0.5
     least_steepness: float = 0.4
     mass_size: float = 1000
     mass_steepness: float = 0.08
+    mass_contrast: float = 1.7
     hotter: float = 1.1
-    enclosing_rays: int = 17
+    enclosing_rays: int = 15
     neck: float = 0.6
     edge_share: float = 0.32
     point_share: float = 0.62
@@ -65,3 +67,54 @@ class Parameters:
 
 
 PARAMETERS = Parameters()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What tells a lesion from other foci. Uptake is the smoothed peak over the liver's level.
+
+    Attributes:
+        liver_levels: The lowest, typical and highest level of a healthy liver.
+        small_ml: Up to this volume, a focus is dimmed by partial volume, and is judged by its significance.
+        significance: That of a small lesion.
+        significance_in_organ: The same in the liver, spleen or lungs, which have no foci of their own.
+        significance_in_abdomen: The same among the bowel.
+        doubtful_significance: From this on, a small focus is listed as doubtful however faint it is.
+        least_uptake: That of a small lesion.
+        warm: The least uptake of a larger lesion.
+        contrast: Its least peak over its background.
+        contrast_in_organ: The same in the liver, spleen or lungs.
+        hot: From this uptake on, with `hot_contrast`, a focus of any size and shape is convincing.
+        intense: From this uptake on, it is taken for no gland, tonsil or testis.
+        isolated: The image falls by this share of a small lesion's contrast before it rises to anything hotter.
+        round: Up to this ratio of its two longest diameters, a focus is a ball.
+        elongated: Above this ratio it is a tube.
+        rim: A focus belongs to an organ that it touches at this share of its peak.
+        alike: The other side mirrors a focus if it reaches this share of its peak.
+        ureter_mm: The greatest width of a ureter, as the scanner shows it.
+        arm_mm: From this distance to the midline on, a focus is in an arm.
+    """
+
+    liver_levels: tuple[float, float, float] = (1.8, 2.2, 3.2)
+    small_ml: float = 8.0
+    significance: float = 12.5
+    significance_in_organ: float = 10.0
+    significance_in_abdomen: float = 15.0
+    doubtful_significance: float = 10.0
+    least_uptake: float = 0.45
+    warm: float = 1.4
+    contrast: float = 2.5
+    contrast_in_organ: float = 1.5
+    hot: float = 2.0
+    hot_contrast: float = 3.0
+    intense: float = 3.0
+    isolated: float = 0.6
+    round: float = 1.5
+    elongated: float = 1.8
+    rim: float = 0.75
+    alike: float = 0.6
+    ureter_mm: float = 18.0
+    arm_mm: float = 195.0
+
+
+READING = Reading()

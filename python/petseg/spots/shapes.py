@@ -11,7 +11,7 @@ from petseg._base.arrays import Box, Doubles
 from petseg.features import Mask
 from petseg.spots.basins import Basins
 
-__all__ = ["Patch", "Voxel", "compactness", "distances", "filled", "lobe"]
+__all__ = ["Patch", "Voxel", "compactness", "depths", "dilated", "distances", "filled", "lobe"]
 
 Voxel = tuple[int, ...]
 """The indices (x, y, z) of a voxel."""
@@ -50,6 +50,10 @@ class Patch:
     def values(self, image: NDArray[Any]) -> NDArray[Any]:
         return image[self.box][self.mask]
 
+    def indices(self, shape: tuple[int, ...]) -> NDArray[np.int64]:
+        """The voxels as they are counted, in Fortran order, in an image of this shape."""
+        return np.sort(np.ravel_multi_index(tuple(self.voxels.T), shape, order="F"))
+
     def local(self, voxel: ArrayLike) -> Voxel:
         """A voxel of the image as indices into `mask`."""
         return tuple(np.subtract(voxel, self.corner).tolist())
@@ -64,6 +68,18 @@ def distances(mask: Mask, voxel_mm: Doubles) -> Doubles:
     from scipy import ndimage
 
     return ndimage.distance_transform_edt(~mask, voxel_mm)
+
+
+def depths(mask: Mask, voxel_mm: Doubles) -> Doubles:
+    """Each voxel's distance from the nearest voxel outside the mask, which includes all beyond the array."""
+    return distances(~np.pad(mask, 1), voxel_mm)[1:-1, 1:-1, 1:-1]
+
+
+def dilated(image: NDArray[Any], reach: NDArray[np.intp]) -> NDArray[Any]:
+    """The maximum of a mask or an image within `reach` voxels along each axis."""
+    from scipy import ndimage
+
+    return ndimage.maximum_filter(image.T, 2 * reach[::-1] + 1).T
 
 
 def filled(mask: Mask, rays: int) -> Mask:
@@ -85,7 +101,7 @@ def lobe(mask: Mask, voxel: Voxel, voxel_mm: Doubles, neck: float) -> Mask:
     """
     pieces = regions.components(mask)
     piece = pieces == pieces[voxel]
-    depth = distances(~np.pad(piece, 1), voxel_mm)[1:-1, 1:-1, 1:-1]
+    depth = depths(piece, voxel_mm)
     # A shape that is one voxel deep throughout has no neck to speak of.
     if depth.max() < 1.5 * voxel_mm.max():
         return piece

@@ -15,6 +15,7 @@ from petseg.model.segmentation import Segmentation
 from petseg.prepare.suv import suv_facts
 from petseg.pvc import Correction
 from petseg.qc.overview import Overview
+from petseg.spots.findings import Lesions
 from petseg.store import derivatives
 
 ACTIVITY_PER_SUV = "ActivityPerSUV"
@@ -56,6 +57,7 @@ class Contents:
     _: KW_ONLY
     warnings: tuple[str, ...] = ()
     other_corrections: tuple[Correction, ...] = ()
+    lesions: Lesions | None = None
     outdated: dict[str, dict[str, Any]] = field(default_factory=dict)
     slice_times: NDArray[np.float64] | None = None
     suv_factors: NDArray[np.float32] | None = None

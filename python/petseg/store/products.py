@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petseg.io import outputs
-from petseg.store import corrections, derivatives, extras, hierarchy, history, manual_work, overviews
+from petseg.store import corrections, derivatives, extras, hierarchy, history, lesions, manual_work, overviews
 from petseg.store.contents import Contents
 
 
@@ -141,6 +141,7 @@ PRODUCTS = (
         stays_on_disk=True,
         is_ours=extras.is_method_image,
     ),
+    Product(lesions.ENDINGS, OF_REGIONS, lesions.write_lesions, lesions.read_lesions),
     # What petseg export writes.
     Product((*_exports("tacs", _ORGANS), "dseg.dcm"), OF_REGIONS),
     Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Basis.CORRECTION),

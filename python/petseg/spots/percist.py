@@ -1,0 +1,192 @@
+"""The response between two scans by PERCIST 1.0, and its checks that they can be compared. For research only."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petseg.spots.measures import Measures
+from petseg.spots.references import Reference, measurable_level
+
+__all__ = ["Check", "Conditions", "Response", "Visit", "is_near", "response"]
+
+Category = Literal["complete_response", "partial_response", "stable_disease", "progression", "not_assessable"]
+
+_LEAST_SHARE, _LEAST_SUL, _TLG_RISE = 0.3, 0.8, 0.75
+_SAME_PLACE_MM = 40.0
+"""How far a lesion may seem to move between scans that are aligned by their organs alone."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a scan was taken and read. Each is None where it is not known.
+
+    Attributes:
+        lean_share: Lean mass over weight, which turns SUV into SUL.
+        uptake_min: From the injection to the start of the frames that were used.
+        dose_mbq: At the injection.
+        tracer: Its name.
+        scanner: Maker, model and reconstruction.
+        landmarks: The centroid of each organ that is wholly in view, in millimetres (RAS).
+        searched: Whether the whole scan was searched for lesions, rather than only some points.
+    """
+
+    lean_share: float | None = None
+    uptake_min: float | None = None
+    dose_mbq: float | None = None
+    tracer: str | None = None
+    scanner: str | None = None
+    landmarks: dict[str, list[float]] = field(default_factory=dict)
+    searched: bool = True
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What PERCIST needs of one scan, in SUV: its lesions by name, its other foci, references and conditions."""
+
+    lesions: dict[str, Measures]
+    others: list[Measures]
+    references: dict[str, Reference]
+    conditions: Conditions
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition of a comparison. `passed` is None if the scans do not state what it needs."""
+
+    name: str
+    passed: bool | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Response:
+    """The change from a baseline scan.
+
+    Attributes:
+        category: "not_assessable" if a check failed, and otherwise `by_the_figures`.
+        by_the_figures: The category without regard to the checks.
+        reason: What decided that.
+        basis: "SUL", or "SUV" if the lean mass is unknown in either scan.
+        baseline_peak: The peak of the baseline's hottest lesion, on that basis.
+        peak: The same in this scan; None if it has no lesion.
+        peak_change_percent: From the one to the other.
+        tlg_change_percent: Of all lesions together.
+        new_lesions: The measurable ones with no focus near their place in the baseline.
+        checks: Whether the scans can be compared.
+    """
+
+    category: Category
+    by_the_figures: Category
+    reason: str
+    basis: Literal["SUL", "SUV"]
+    baseline_peak: float | None
+    peak: float | None
+    peak_change_percent: float | None
+    tlg_change_percent: float | None
+    new_lesions: tuple[str, ...]
+    checks: tuple[Check, ...]
+
+    def __str__(self) -> str:
+        failed = "; ".join(check.detail for check in self.checks if check.passed is False)
+        figures = f"{self.by_the_figures.replace('_', ' ')} ({self.reason})"
+        return f"not assessable ({failed}); by the figures alone, {figures}" if failed else figures
+
+
+def response(before: Visit, after: Visit) -> Response:
+    """Compare the hottest lesion of each scan, which need not be the same one."""
+    first, second = before.conditions.lean_share, after.conditions.lean_share
+    basis: Literal["SUL", "SUV"] = "SUL" if first and second else "SUV"
+    scales = (first, second) if first and second else (1.0, 1.0)
+    peaks, totals = [], []
+    for visit, scale in zip((before, after), scales, strict=True):
+        peaks.append(max((scale * lesion.peak for lesion in visit.lesions.values()), default=None))
+        totals.append(scale * sum(lesion.total for lesion in visit.lesions.values()))
+    was, now = peaks
+    change = now / was - 1 if was and now is not None else None
+    tlg_change = totals[1] / totals[0] - 1 if totals[0] > 0 else None
+    new = _new_lesions(before, after)
+    moved = f"{basis}peak {was:.2f} to {now:.2f}, {change:+.0%}" if change is not None else ""
+    is_large = change is not None and abs(change) >= _LEAST_SHARE - 1e-6 and abs(change * (was or 0)) >= _LEAST_SUL
+
+    category: Category
+    if new:
+        category, reason = "progression", f"new: {', '.join(new)}"
+    elif change is None and not was:
+        category, reason = "not_assessable", "the baseline has no lesion"
+    elif change is None or _is_resolved(after):
+        category, reason = "complete_response", "no lesion is left above the liver and the blood"
+    elif is_large and change > 0:
+        category, reason = "progression", moved
+    elif tlg_change is not None and tlg_change >= _TLG_RISE:
+        category, reason = "progression", f"TLG {tlg_change:+.0%}"
+    else:
+        category, reason = "partial_response" if is_large else "stable_disease", moved
+
+    checks = (_measurable(before), _liver(before, after, scales), *_alike(before.conditions, after.conditions))
+    checks += (Check("lean_mass", basis == "SUL" or None, "PERCIST compares SUL, which needs height and sex"),)
+    final = "not_assessable" if any(check.passed is False for check in checks) else category
+    percents = (None if share is None else 100 * share for share in (change, tlg_change))
+    return Response(final, category, reason, basis, was, now, *percents, new_lesions=new, checks=checks)  # type: ignore[misc]
+
+
+def is_near(centre_mm: ArrayLike, now: Conditions, earlier: Iterable[Measures], then: Conditions) -> bool:
+    """Whether a point lies where a focus of an earlier scan did, once the organs of both are aligned."""
+    shared = now.landmarks.keys() & then.landmarks.keys()
+    shifts = [np.subtract(then.landmarks[organ], now.landmarks[organ]) for organ in sorted(shared)]
+    place = np.add(centre_mm, np.median(shifts, axis=0) if shifts else 0)
+    return any(np.linalg.norm(place - other.centre_mm) <= _SAME_PLACE_MM + other.radius_mm for other in earlier)
+
+
+def _new_lesions(before: Visit, after: Visit) -> tuple[str, ...]:
+    """None can be told unless the baseline was searched and the two scans share an organ by which to align them."""
+    if not (before.conditions.searched and before.conditions.landmarks.keys() & after.conditions.landmarks.keys()):
+        return ()
+    earlier, level = [*before.lesions.values(), *before.others], measurable_level(after.references) or 0
+    return tuple(
+        name
+        for name, lesion in after.lesions.items()
+        if lesion.peak >= level and not is_near(lesion.centre_mm, after.conditions, earlier, before.conditions)
+    )
+
+
+def _is_resolved(visit: Visit) -> bool:
+    """Whether every lesion is below the liver's mean, and like the blood pool."""
+    liver, blood = visit.references.get("liver"), visit.references.get("blood")
+    limits = [*([liver.mean] if liver else []), *([blood.mean + 2 * blood.sd] if blood else [])]
+    return bool(limits) and all(lesion.peak < min(limits) for lesion in visit.lesions.values())
+
+
+def _measurable(before: Visit) -> Check:
+    level, peak = measurable_level(before.references), max((one.peak for one in before.lesions.values()), default=0)
+    if level is None:
+        return Check("measurable", None, "the baseline has no liver or blood reference")
+    return Check("measurable", peak >= level, f"the baseline's SUVpeak is {peak:.2f}, and must reach {level:.2f}")
+
+
+def _liver(before: Visit, after: Visit, scales: tuple[float, float]) -> Check:
+    name = next((name for name in ("liver", "blood") if name in before.references and name in after.references), None)
+    if name is None:
+        return Check("reference", None, "the scans share no liver or blood reference")
+    first, second = (visit.references[name].mean * scale for visit, scale in zip((before, after), scales, strict=True))
+    passed = abs(first - second) <= min(0.2 * max(first, second), 0.3)
+    return Check("reference", passed, f"the {name} is {first:.2f} and {second:.2f}, and may differ by 20% and 0.3")
+
+
+def _alike(before: Conditions, after: Conditions) -> list[Check]:
+    checks = [Check("uptake_time", None, "an uptake time is not stated"), Check("dose", None, "a dose is not stated")]
+    if (first := before.uptake_min) is not None and (second := after.uptake_min) is not None:
+        passed = 50 <= first <= 70 and second >= 50 and abs(first - second) <= 15
+        detail = f"uptake was {first:.0f} and {second:.0f} min, and must be 50 to 70 at first and within 15 later"
+        checks[0] = Check("uptake_time", passed, detail)
+    if (first := before.dose_mbq) and (second := after.dose_mbq):
+        detail = f"the doses were {first:.0f} and {second:.0f} MBq, and may differ by 20%"
+        checks[1] = Check("dose", abs(second - first) <= 0.2 * first, detail)
+    for name, was, now in (("tracer", before.tracer, after.tracer), ("scanner", before.scanner, after.scanner)):
+        if was and now:
+            checks.append(Check(name, was.casefold() == now.casefold(), f"the {name}s are {was} and {now}"))
+        else:
+            checks.append(Check(name, None, f"a {name} is not stated"))
+    return checks
