@@ -29,8 +29,8 @@ class Curve:
     def through(cls, times: Doubles, values: Doubles, durations: Doubles) -> "Curve":
         """A smooth curve through samples, which rises from 0 at the injection. NaN is left out.
 
-        It is the monotone cubic (PCHIP) through the samples. A sample with a duration is the mean over a frame, and a
-        parabola is added within that frame so that its area is kept.
+        It is the monotone cubic (PCHIP) through the samples. A sample with a duration is the mean over a frame, and
+        within that frame the curve is the parabola that keeps its area.
         """
         from scipy.interpolate import PchipInterpolator
 
@@ -55,8 +55,9 @@ class Curve:
             smooth[inside] = np.clip(smooth[inside], min(3 * mean, 0), max(3 * mean, 0))
         for inside, mean in frames:
             share = (knots[inside] - knots[inside][0]) / np.ptp(knots[inside])
-            parabola = share * (1 - share)
-            smooth[inside] += parabola * (mean - np.trapezoid(smooth[inside], share)) / np.trapezoid(parabola, share)
+            first, last = smooth[inside][[0, -1]]
+            arch = share * (1 - share)
+            smooth[inside] = first + (last - first) * share + arch * (mean - (first + last) / 2) / np.trapezoid(arch, share)
         return cls(knots, smooth)
 
     @classmethod
