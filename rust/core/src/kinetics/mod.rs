@@ -1,5 +1,7 @@
 //! Kinetic models, fitted to many curves at once.
 
+#![expect(clippy::needless_range_loop, reason = "loops of a fixed count unroll into registers")]
+
 mod basis;
 mod graphical;
 mod refine;

@@ -168,7 +168,7 @@ impl<const N: usize> Products<N> {
             for i in 0..N {
                 values[i] = load(simd, columns[i], at);
                 with_target[i] = values[i].mul_add(load(simd, target, at), with_target[i]);
-                for j in 0..=i {
+                for j in 0..i + 1 {
                     among[i][j] = values[i].mul_add(values[j], among[i][j]);
                 }
             }
@@ -176,8 +176,8 @@ impl<const N: usize> Products<N> {
         let mut sums = Self { among: [[0.0; N]; N], with_target: [0.0; N] };
         for i in 0..N {
             sums.with_target[i] = with_target[i].reduce_sum().into();
-            for (sum, lanes) in sums.among[i].iter_mut().zip(&among[i][..=i]) {
-                *sum = lanes.reduce_sum().into();
+            for j in 0..i + 1 {
+                sums.among[i][j] = among[i][j].reduce_sum().into();
             }
         }
         sums
@@ -196,7 +196,7 @@ impl<const N: usize> Products<N> {
             for row in pivot + 1..N {
                 let factor = reduced[row][pivot] * inverses[pivot];
                 target[row] -= factor * target[pivot];
-                for column in pivot + 1..=row {
+                for column in pivot + 1..row + 1 {
                     reduced[row][column] -= factor * reduced[column][pivot];
                 }
             }

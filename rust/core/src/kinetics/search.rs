@@ -89,8 +89,8 @@ impl Grid {
         for delay in &self.delays {
             let mut projected = [zero; RANK];
             for (&frame, parts) in curves.iter().zip(&delay.axes) {
-                for (sum, &part) in projected.iter_mut().zip(parts) {
-                    *sum = frame.mul_add(part, *sum);
+                for axis in 0..RANK {
+                    projected[axis] = frame.mul_add(parts[axis], projected[axis]);
                 }
             }
             let on_blood = projected[0];
@@ -174,8 +174,8 @@ impl Column {
     #[inline(always)]
     fn project<S: Simd>(&self, curves: &[S::f32s; RANK]) -> S::f32s {
         let mut sum = curves[1] * self.direction[1];
-        for (curve, &part) in curves.iter().zip(&self.direction).skip(2) {
-            sum = curve.mul_add(part, sum);
+        for axis in 2..RANK {
+            sum = curves[axis].mul_add(self.direction[axis], sum);
         }
         sum
     }
