@@ -1,7 +1,7 @@
 """What a kinetic model found: for each region, and for each voxel."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from petseg._base.arrays import Doubles, Floats
 from petseg._base.extras import require
 from petseg._base.wording import counted, listed
 from petseg.features import Mask, paint
+from petseg.kinetics.blood import Blood
 from petseg.kinetics.options import Options
 from petseg.model.curves import UnknownRegionError
 from petseg.model.grid import Grid
@@ -135,6 +136,7 @@ class Fits:
         corrected: Whether the curves were corrected for partial volume.
         frames: The frames, counted from 1, that the model was fitted to.
         warnings: What limits all the fits.
+        blood: What fed them, for each subject; under "" in a scan of one.
         maps: The parametric images, if they were asked for. They are not read back from a folder.
     """
 
@@ -145,6 +147,7 @@ class Fits:
     corrected: bool = False
     frames: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
+    blood: dict[str, Blood] = field(default_factory=dict)
     maps: Maps | None = None
 
     def __getitem__(self, region: int | str) -> Fit:
@@ -178,6 +181,14 @@ class Fits:
         present = {*_REPORTED[self.model], *(name for fit in self.regions for name in fit.values)}
         units = UNITS | ({"intercept": "mL/cm3"} if self.model == "patlak" else {})
         return {name: unit for name, unit in units.items() if name in present}
+
+    def renamed(self, names: Mapping[str, str]) -> "Fits":
+        """With each region under the new name that `names` gives for its old one."""
+        regions = tuple(replace(fit, name=names.get(fit.name, fit.name)) for fit in self.regions)
+        if self.options.reference is None or (reference := names.get(self.source, self.source)) == self.source:
+            return replace(self, regions=regions)
+        regions = tuple(replace(fit, input=fit.input and reference) for fit in regions)
+        return replace(self, regions=regions, options=replace(self.options, reference=reference), source=reference)
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each region, as in `_kinpar.tsv`. What a region lacks is NaN or None."""

@@ -29,6 +29,7 @@ class Options:
         blood_volume: Fix vB, from 0 to below 1. None: compartment models fit it, and graphical models take 0.
         delay: Fix the seconds by which tissue lags behind the blood curve. None: fitted or 0, like `blood_volume`.
         reference_k2: The reference's efflux rate k2' per minute, for "reference-logan". None: its term is left out.
+        subject: Which of several animals to fit. None: each, with the blood in its own image.
     """
 
     model: str
@@ -37,14 +38,16 @@ class Options:
     blood_volume: float | None = None
     delay: float | None = None
     reference_k2: float | None = None
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         spellings = {model.replace("-", ""): model for model in MODELS}
         if (model := spellings.get(re.sub(r"[-_ ]", "", str(self.model).lower()))) is None:
             raise SettingsError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}.")
         object.__setattr__(self, "model", model)
-        if self.reference is not None:
-            object.__setattr__(self, "reference", str(self.reference))
+        for name in ("reference", "subject"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(given))
         with_blood = tuple(model for model in MODELS if model not in WITH_REFERENCE)
         self._check_applies("reference", WITH_REFERENCE)
         self._check_number("t_star", GRAPHICAL, 0, 1e6, "minutes after the injection, such as 20")

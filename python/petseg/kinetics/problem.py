@@ -15,7 +15,7 @@ from petseg.kinetics.inputs import Curve, Input
 from petseg.kinetics.options import GRAPHICAL, Options
 from petseg.kinetics.supply import NOT_TISSUE, Supply, supply
 from petseg.model.curves import Curves
-from petseg.model.timing import Timing
+from petseg.model.scan import Scan
 
 __all__ = ["Problem", "check_frames", "fewest_frames", "shortfall"]
 
@@ -42,7 +42,7 @@ class Problem:
     def of(cls, curves: Curves, options: Options, feed: Blood | Curves) -> "Problem":
         """For the scan that `curves` are from. `feed` is blood, or the one curve of the reference region."""
         acquisition = Acquisition.of(curves.metadata)
-        options, frames = check_frames(options, curves.timing, acquisition)
+        options, frames = check_frames(options, curves)
         if isinstance(feed, Curves):
             return cls(options, acquisition, frames, {ARTERY: _reference(feed, frames, options)}, feed.names[0])
 
@@ -61,11 +61,11 @@ class Problem:
         return self.inputs.get(RIGHT_VENTRICLE if kind == "lung" else ARTERY, self.inputs[ARTERY])
 
 
-def check_frames(options: Options, timing: Timing | None, acquisition: Acquisition) -> tuple[Options, Frames]:
+def check_frames(options: Options, measured: Curves | Scan) -> tuple[Options, Frames]:
     """The options with their default t*, and the frames. It refuses frames that the model cannot use."""
-    if timing is None:
+    if (timing := measured.timing) is None:
         raise PetsegError("A kinetic model needs the frame times. Give them like --frames 30x10,15x60,4x300.")
-    frames = acquisition.frames(timing.start, timing.duration)
+    frames = Acquisition.of(measured.metadata).frames(timing.start, timing.duration)
     if len(frames) < 2 or frames.middle[-1] <= 0:
         raise PetsegError(f"The model {options.model} needs a dynamic scan, with several frames after the injection.")
     if options.model in GRAPHICAL and options.t_star is None:

@@ -1,0 +1,93 @@
+"""Each region's fit, drawn over its data."""
+
+from typing import Any
+
+import numpy as np
+
+from petseg._base.arrays import Doubles
+from petseg.kinetics.fits import Fit, Fits
+from petseg.report import markup
+
+__all__ = ["page", "section"]
+
+MOST_DRAWN = 300
+"""Further regions stand only in the table of parameters."""
+
+_WIDTH, _HEIGHT = 250, 130
+_AXES = {
+    "patlak": ("∫Cp / Cp (min)", "C / Cp"),
+    "logan": ("∫Cp / C (min)", "∫C / C (min)"),
+    "ma1": ("∫Cp / C (min)", "∫C / C (min)"),
+    "reference-logan": ("∫Cr / C (min)", "∫C / C (min)"),
+}
+
+
+def section(fits: Fits) -> str:
+    """A piece of HTML with its own style, in which every value is escaped."""
+    drawn = sorted(fits.fitted, key=lambda fit: fit.name.startswith("segment_"))[:MOST_DRAWN]
+    return markup.render(
+        "fits.html",
+        fits=fits,
+        cards=[_card(fit, fits) for fit in drawn],
+        undrawn=len(fits.fitted) - len(drawn),
+        unfitted=[fit for fit in fits.regions if not fit.model][:MOST_DRAWN],
+        width=_WIDTH,
+        height=_HEIGHT,
+    )
+
+
+def page(fits: Fits, name: str) -> str:
+    """A report of the fits alone."""
+    facts = {"Model": fits.model, "Input": fits.source, "Regions fitted": f"{len(fits.fitted)} of {len(fits)}"}
+    return markup.render("fits_page.html", name=name, facts=facts, warnings=fits.warnings, section=section(fits), data={})
+
+
+def _card(fit: Fit, fits: Fits) -> dict[str, Any]:
+    if line := fit.line:
+        x, y, used, titles = line.x, line.y, line.used, _AXES[fits.model]
+        model_x = np.array([0, x[used].max()])
+        model_y = line.intercept + line.slope * model_x
+        across = _Axis(x[used], is_root=False)
+    else:
+        x, y, model_y = (np.asarray(values) for values in (fit.minutes, fit.measured, fit.predicted))
+        used, model_x, titles = np.ones(len(x), bool), x, ("minutes, on a square-root scale", fits.units or "activity")
+        across = _Axis(x, is_root=True)
+    up = _Axis(np.concatenate([y[used], model_y[-1:] if line else model_y]), is_root=False)
+
+    def placed(x: Doubles, y: Doubles) -> list[list[float]]:
+        return np.column_stack([_WIDTH * across.share(x), _HEIGHT * (1 - up.share(y))]).round(1).tolist()
+
+    is_early = ~used & np.isfinite(x + y)
+    return {
+        "fit": fit,
+        "parameters": [(name, unit) for name, unit in fits.parameters.items() if name in fit.values],
+        "used": placed(x[used], y[used]),
+        "early": placed(x[is_early], y[is_early]),
+        "model": " ".join(f"{left},{top}" for left, top in placed(model_x, model_y)),
+        "x_ticks": [(round(_WIDTH * share, 1), value) for share, value in across.ticks()],
+        "y_ticks": [(round(_HEIGHT * (1 - share), 1), value) for share, value in up.ticks()],
+        "titles": titles,
+    }
+
+
+class _Axis:
+    """From 0, or from the lowest value if that is negative, to a little above the highest."""
+
+    def __init__(self, values: Doubles, *, is_root: bool) -> None:
+        self.is_root = is_root
+        self.lowest = 0.0 if is_root else min(float(values.min()), 0.0)
+        self.highest = max(1.06 * float(values.max()), self.lowest + 1e-12)
+
+    def share(self, values: Doubles) -> Doubles:
+        shares = np.clip((values - self.lowest) / (self.highest - self.lowest), -10, 10)
+        return np.sqrt(np.maximum(shares, 0)) if self.is_root else shares
+
+    def ticks(self) -> list[tuple[float, float]]:
+        """Round values, each after its share of the axis."""
+        span = self.highest - self.lowest
+        steps = 10 ** np.floor(np.log10(span / 5)) * np.array([1, 2, 5, 10])
+        step = steps[np.argmax(span / steps <= 5)]
+        values = step * np.arange(np.ceil(self.lowest / step), self.highest // step + 1)
+        if self.is_root:
+            values = np.insert(values, 1, step / 5)
+        return list(zip(self.share(values).tolist(), (values + 0.0).tolist(), strict=True))
