@@ -113,7 +113,8 @@ def test_each_organ_has_its_own_supply():
 @pytest.mark.parametrize(
     ("name", "organ", "kind"),
     [
-        ("Urinary bladder", None, "urine"), ("kidney_left_pelvis", "kidney_left", "urine"), ("RenalPelvis", None, "urine"),
+        ("Urinary bladder", None, "urine"), ("kidney_left_pelvis", "kidney_left", "urine"),
+        ("RenalPelvis", None, "urine"),
         ("pelvis", None, "artery"), ("Gall bladder", None, "bile"), ("bladder wall", None, "artery"),
         ("LUNG_upper_lobe_left", None, "lung"), ("lesion_2", "liver", "artery"), ("segment_4", "liver", "liver"),
         ("blood_pool", "heart", "blood"), ("heart_ventricle_right", None, "right ventricle"),
@@ -177,13 +178,17 @@ def test_units_clocks_and_decay_are_converted_where_they_are_stated():
     shifted = replace(curves, timing=Timing(TIMING.start - 900, TIMING.duration), metadata={"InjectionStart": -900})
     decayed = replace(curves, values=curves.values * frame_means(lambda t: np.exp(-DECAY * t))[:, None])
     to_scan_start = replace(curves, values=curves.values * np.exp(-DECAY * 1200))
+    as_counted = in_becquerels.scaled(np.exp(-DECAY * BLOOD.times))
     cases = [
         (curves, in_becquerels),
         (shifted, replace(in_becquerels, times=BLOOD.times - 900, decay_time=-900)),
         (replace(decayed, metadata=F18 | {"ImageDecayCorrected": False}), replace(in_becquerels, decay_corrected=True)),
-        (replace(curves, metadata=F18), replace(in_becquerels.scaled(np.exp(-DECAY * BLOOD.times)), decay_corrected=False)),
-        (replace(to_scan_start, metadata=F18 | {"ImageDecayCorrectionTime": 1200}), replace(in_becquerels, decay_time=0)),
-    ]  # fmt: skip
+        (replace(curves, metadata=F18), replace(as_counted, decay_corrected=False)),
+        (
+            replace(to_scan_start, metadata=F18 | {"ImageDecayCorrectionTime": 1200}),
+            replace(in_becquerels, decay_time=0),
+        ),
+    ]
     for given, blood in cases:
         assert fit(given, "2tcm-irreversible", blood)[1]["Ki"] == pytest.approx(volume(truth)[1], rel=0.003)
 

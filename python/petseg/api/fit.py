@@ -71,7 +71,9 @@ class Fitted(Fits):
         if present.edits != saved.segmentation.edits and result.edits == present.edits:
             return fitted.save(base.parent, force=True)  # what other tools changed is saved with the fits
         if not derivatives.has_curves(base, result.curves) or bool(saved.correction) != bool(result.correction):
-            raise PetsegError(f"{base}_* has other curves than those fitted. Save the result first, or choose another folder.")
+            raise PetsegError(
+                f"{base}_* has other curves than those fitted. Save the result first, or choose another folder."
+            )
         has_report = derivatives.file(base, "report.html").exists()
 
         def write(scratch: Path) -> None:
@@ -193,7 +195,9 @@ def _with_scan(source: Source, given: ScanSource | None, reading: dict[str, Any]
         scan = load_scan(given, frames=curves.timing, **reading)
     own, timing = curves.timing, scan.require_timing("A kinetic model")
     if own and not (len(own) == len(timing) and np.allclose([own.start, own.end], [timing.start, timing.end], atol=1)):
-        raise PetsegError(f"The frames do not agree: the curves have {own}, and the scan {timing}. Give their own scan.")
+        raise PetsegError(
+            f"The frames do not agree: the curves have {own}, and the scan {timing}. Give their own scan."
+        )
     factor = 1.0
     if curves.units and scan.units and curves.units != scan.units:
         sizes = becquerels_per_ml(curves.units), becquerels_per_ml(scan.units)

@@ -98,7 +98,9 @@ def followed(edited: AnyContents, before: Curves) -> AnyContents:
     names = dict(zip(after.labels, after.names, strict=True))
     new_names = {old: names.get(label, old) for label, old in zip(before.labels, before.names, strict=True)}
     edited = replace(edited, fits={model: fits.renamed(new_names) for model, fits in edited.fits.items()})
-    return edited if is_same and supplies(after) == supplies(before) and after.organs == before.organs else lapsed(edited)
+    return (
+        edited if is_same and supplies(after) == supplies(before) and after.organs == before.organs else lapsed(edited)
+    )
 
 
 def lapsed(contents: AnyContents) -> AnyContents:
@@ -251,7 +253,7 @@ def _maps(
     for subject, (_, fits) in parts.items():
         dual = [fit for fit in fits.fitted if "ka" in fit.values]
         largest = max(dual, key=lambda fit: labels.sizes[fit.label], default=None)
-        portal = largest and (largest["ka"], largest["fa"])
+        portal = (largest["ka"], largest["fa"]) if largest else None
         for label in _labels_of(source, subject):
             if kinds[label] in NOT_TISSUE and kinds[label] not in ("blood", "right ventricle"):
                 continue

@@ -14,6 +14,7 @@ from petseg._base.extras import require
 from petseg._base.runtime import stage
 from petseg._base.wording import counted
 from petseg._core import PetsegError
+from petseg.api import fitting
 from petseg.api.measuring import first_measured, totals_of
 from petseg.model.curves import Curves, Measured
 from petseg.model.editing.methods import Editable
@@ -36,6 +37,7 @@ class Result(Contents, Editable):
         other_curves: Further curves that it made, by their file name's `desc` entity.
         correction: The curves corrected for partial volume, and how far to trust them; None without a FWHM.
         overview: What the report shows of the scan; None in a result that was made without a report.
+        fits: The kinetic models that were fitted, by their names.
         seg: The word after seg- in the files' names; None for the method's name.
         warnings: What was amiss in reading the scan and in making the regions.
         lesions: The figures of the lesions, in a result of `petseg.lesions`. They follow edits too.
@@ -93,7 +95,7 @@ class Result(Contents, Editable):
             )
         correction = pvc.correct(self.scan, self.segmentation, options)
         settings, entity = correction.options.as_settings(), f"pvc-{options.method}"
-        return replace(
+        result = replace(
             self,
             segmentation=replace(self.segmentation, settings=self.segmentation.settings | settings),
             curves=correction.uncorrected,
@@ -101,6 +103,7 @@ class Result(Contents, Editable):
             other_corrections=tuple(other for other in self.corrections if other.options.method != options.method),
             outdated={key: value for key, value in self.outdated.items() if key != entity},
         )
+        return fitting.refitted(fitting.lapsed(result))
 
     def completed(self) -> "Result":
         """A copy in which all that edits have put out of date is made again. Without the scan, it warns instead."""
@@ -108,7 +111,7 @@ class Result(Contents, Editable):
         lapsed = [_options(settings) for entity, settings in self.outdated.items() if entity.startswith("pvc-")]
         others = [options for options in lapsed if options and not (main and options.method == main.method)]
         if not (others or (main and not self.correction)):
-            return self
+            return fitting.refitted(self)
         if self.scan is None:
             if self.notice:
                 warnings.warn(self.notice, stacklevel=2)
@@ -180,10 +183,12 @@ def with_labels(result: Result, labels: Segmentation, *, correct: bool = True) -
             correction=renamed[0] if renamed else None,
             other_corrections=tuple(renamed[1:]),
         )
+        edited = fitting.followed(edited, curves)
         return edited.completed() if correct and labels.edits != before.edits else edited
     totals, measured = totals_of(labels, result._measured, result.scan)
     curves = replace(regions.mean_curves(totals, labels, curves.timing, curves.units), metadata=curves.metadata)
     edited = replace(result.without_corrections(), segmentation=labels, curves=curves, measured=measured)
+    edited = fitting.lapsed(fitting.followed(edited, result.curves))
     return edited.completed() if correct else edited
 
 

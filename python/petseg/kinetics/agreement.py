@@ -63,7 +63,7 @@ def on_scan_terms(blood: Blood, acquisition: Acquisition, units: str | None) -> 
 
 def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, source: str) -> None:
     """Refuse blood whose size or arrival cannot belong to tissue curves of shape (frames, regions)."""
-    is_seen = np.isfinite(values).any(axis=1)
+    is_seen = np.asarray(np.isfinite(values).any(axis=1))
     frames, values = frames[is_seen], values[is_seen]
     means = frames.duration @ np.nan_to_num(values) / np.maximum(frames.duration @ np.isfinite(values), 1e-9)
     values = values[:, means > 0]

@@ -20,6 +20,8 @@ __all__ = ["Basis"]
 
 _RATE_RATIO = 1.15
 """Between neighbouring rates of the table. Interpolating between them is then right to 0.1%."""
+_FASTEST = 8.0
+"""The table's highest rate per minute. In a voxel, a faster tissue cannot be told from delayed blood."""
 _SLOWEST = 0.1
 """The table's lowest rate above 0, times the scan's length."""
 _SLOWEST_EXCHANGE = 2.0
@@ -62,8 +64,8 @@ class Basis:
         is_free = options.needs_blood and options.delay is None
         delays = np.arange(earliest, latest + 1) if is_free else np.array([options.delay or 0.0])
         slowest = _SLOWEST / frames.edges[-1, 1]
-        count = max(np.log(BOUNDS["k2"][1] / slowest) // np.log(_RATE_RATIO), 2)
-        rates = np.concatenate([[0], slowest * _RATE_RATIO ** np.arange(count + 1)])
+        count = max(np.log(_FASTEST / slowest) // np.log(_RATE_RATIO), 2)
+        rates = np.concatenate([[0], slowest * _RATE_RATIO ** np.arange(count + 2)])
         functions = feed.basis(rates[None], delays[None] / 60, frames, portal)[0].transpose(1, 0, 2)
         return cls(functions, delays, np.insert(rates, 0, 0), frames, options.blood_volume)
 
@@ -96,8 +98,8 @@ class Basis:
             return [*range(first, final, step), final]
 
         return {
-            "1tcm": Search(3, [], every(3, trapped, last), nonnegative=True, steps=4),
-            "2tcm-irreversible": Search(3, [trapped], every(3, exchanging, last), nonnegative=True, steps=4),
-            "2tcm": Search(3, every(4, trapped, binding), every(3, exchanging, last), nonnegative=True, steps=12),
-            "srtm": Search(1, [], every(1, min(trapped + 12, last), last), nonnegative=False, steps=4),
+            "1tcm": Search(3, [], every(3, trapped, last), nonnegative=True, steps=12),
+            "2tcm-irreversible": Search(3, [trapped], every(3, exchanging, last), nonnegative=True, steps=12),
+            "2tcm": Search(3, every(4, trapped, binding), every(3, exchanging, last), nonnegative=True, steps=24),
+            "srtm": Search(1, [], every(1, min(trapped + 12, last), last), nonnegative=False, steps=12),
         }[model]

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petseg._base.arrays import Doubles
 from petseg.kinetics.acquisition import Frames
@@ -104,10 +105,10 @@ def predict(values: Values, feed: Input, frames: Frames) -> Doubles:
     return np.einsum("ac,caf->cf", [parts.blood, parts.slow, parts.fast], functions)
 
 
-def aic(residual_squares: Doubles, total_squares: Doubles, frames: int, parameters: int) -> Doubles:
+def aic(residual_squares: ArrayLike, total_squares: ArrayLike, frames: int, parameters: int) -> Doubles:
     """Akaike's criterion for small samples: n ln(SS / n) + 2m + 2m (m + 1) / (n - m - 1), m = parameters + 1."""
     m = parameters + 1
-    squares = residual_squares + _PRECISION**2 * total_squares + 1e-30
+    squares = np.add(residual_squares, _PRECISION**2 * np.asarray(total_squares), dtype=np.float64) + 1e-30
     return frames * np.log(squares / frames) + 2 * m + 2 * m * (m + 1) / max(frames - m - 1, 0.5)
 
 

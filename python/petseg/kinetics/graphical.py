@@ -54,7 +54,7 @@ class Plot:
         blood = (options.blood_volume or 0) * feed.blood.means(frames, delay)
         return cls(options, frames, level, area, blood, int(np.searchsorted(frames.middle, options.t_star or 0)))
 
-    def tissue(self, curves: Doubles) -> Doubles:
+    def tissue(self, curves: Doubles | Floats) -> Doubles:
         """Curves, with frames along their last axis, without the blood that they are known to hold."""
         return (curves - self.blood) / (1 - (self.options.blood_volume or 0))
 

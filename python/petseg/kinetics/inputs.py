@@ -57,7 +57,9 @@ class Curve:
             share = (knots[inside] - knots[inside][0]) / np.ptp(knots[inside])
             first, last = smooth[inside][[0, -1]]
             arch = share * (1 - share)
-            smooth[inside] = first + (last - first) * share + arch * (mean - (first + last) / 2) / np.trapezoid(arch, share)
+            smooth[inside] = (
+                first + (last - first) * share + arch * (mean - (first + last) / 2) / np.trapezoid(arch, share)
+            )
         return cls(knots, smooth)
 
     @classmethod

@@ -78,7 +78,7 @@ def solve(
             gradient = ((column[1:] - column[0]) / steps)[is_free]
             if name not in (*fixed, *bound) and gradient.any() and np.isfinite(gradient).all():
                 errors[name] = float(np.linalg.norm(gradient @ spread))
-    criterion = compartments.aic(residual @ residual, np.float64(1), len(curve), len(names))
+    criterion = compartments.aic(residual @ residual, 1, len(curve), len(names))
     return Solution(Estimate(values, errors, bound), curves_around(*point)[0], float(criterion))
 
 

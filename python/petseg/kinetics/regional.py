@@ -65,7 +65,7 @@ def fit_regions(
         fits[label] = Fit(name, label, note=reason, minutes=frames.middle, measured=measured)
         if not reason:
             frames_of[frames.edges.tobytes()] = frames
-            groups[kind if options.needs_blood else ARTERY, frames.edges.tobytes()].append(fits[label])
+            groups[kind if options.needs_blood else "artery", frames.edges.tobytes()].append(fits[label])
 
     fit_group = _fit_lines if options.model in GRAPHICAL else _fit_compartments
     for (kind, key), members in groups.items():

@@ -1,6 +1,6 @@
 """Parametric images: a model fitted to each voxel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from petseg import _core, features
 from petseg._base import runtime
-from petseg._base.arrays import Floats
+from petseg._base.arrays import Doubles, Floats
 from petseg.features import Mask
 from petseg.kinetics import compartments
 from petseg.kinetics.acquisition import Frames
@@ -32,7 +32,7 @@ _MOST_PATTERNS = 200
 _PURE_BLOOD = 0.9
 """A voxel with a larger vB has too little tissue for its rates to mean anything, and they are set to 0."""
 
-Fitter = Callable[[Floats], dict[str, Floats]]
+Fitter = Callable[[Floats], Mapping[str, Floats | Doubles]]
 """Each parameter for curves of shape (frames, voxels)."""
 
 
@@ -86,7 +86,7 @@ def fitter(zone: Zone, frames: Frames, options: Options) -> Fitter:
     basis, names = Basis.of(zone.feed, frames, options, zone.portal), _parameters(options)
     models = [model for model in options.candidates if len(frames) >= fewest_frames(model, options)]
 
-    def fit(curves: Floats) -> dict[str, Floats]:
+    def fit(curves: Floats) -> dict[str, Doubles]:
         tried = [_fit_model(basis, model, curves) for model in models]
         if options.model != "auto":
             return tried[0][0]
@@ -104,12 +104,12 @@ def fitter(zone: Zone, frames: Frames, options: Options) -> Fitter:
     return fit
 
 
-def _fit_model(basis: Basis, model: str, curves: Floats) -> tuple[dict[str, Floats], Floats]:
+def _fit_model(basis: Basis, model: str, curves: Floats) -> tuple[dict[str, Doubles], Doubles]:
     values, squares = basis.fit(model, curves)
     if "vB" in values and (is_blood := values["vB"] > _PURE_BLOOD).any():
         for name in values.keys() - {"vB", "delay"}:
             values[name][is_blood] = 0
-    return values | compartments.derived(values), squares  # type: ignore[return-value]
+    return values | compartments.derived(values), squares
 
 
 def _parameters(options: Options) -> list[str]:

@@ -39,7 +39,9 @@ def section(fits: Fits) -> str:
 def page(fits: Fits, name: str) -> str:
     """A report of the fits alone."""
     facts = {"Model": fits.model, "Input": fits.source, "Regions fitted": f"{len(fits.fitted)} of {len(fits)}"}
-    return markup.render("fits_page.html", name=name, facts=facts, warnings=fits.warnings, section=section(fits), data={})
+    return markup.render(
+        "fits_page.html", name=name, facts=facts, warnings=fits.warnings, section=section(fits), data={}
+    )
 
 
 def _card(fit: Fit, fits: Fits) -> dict[str, Any]:

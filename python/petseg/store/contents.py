@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base import notes
+from petseg.kinetics.fits import Fits
 from petseg.model.curves import Curves, Measured
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Segmentation
@@ -62,6 +63,7 @@ class Contents:
     slice_times: NDArray[np.float64] | None = None
     suv_factors: NDArray[np.float32] | None = None
     source: Path | None = None
+    fits: dict[str, Fits] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Take over what the scan and the labels know, so that it is saved however the result was put together."""

@@ -83,11 +83,14 @@ def _read_one(path: Path) -> Fits:
 
 
 def _region(plain: Mapping[str, Any]) -> Fit:
-    values = dict(plain) | {name: np.array(plain[name], float) for name in _ARRAYS if plain[name] is not None}
+    values: dict[str, Any] = dict(plain) | {
+        name: np.array(plain[name], float) for name in _ARRAYS if plain[name] is not None
+    }
     if plain["line"]:
         x, y, used, slope, intercept = plain["line"]
         values["line"] = Line(np.array(x, float), np.array(y, float), np.array(used, bool), slope, intercept)
-    return Fit(**values | {"at_bound": tuple(plain["at_bound"])})
+    values["at_bound"] = tuple(plain["at_bound"])
+    return Fit(**values)
 
 
 def recipe(fits: Fits) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petseg.io import outputs
-from petseg.store import corrections, derivatives, extras, hierarchy, history, lesions, manual_work, overviews
+from petseg.store import corrections, derivatives, extras, fits, hierarchy, history, lesions, manual_work, overviews
 from petseg.store.contents import Contents
 
 
@@ -142,6 +142,8 @@ PRODUCTS = (
         is_ours=extras.is_method_image,
     ),
     Product(lesions.ENDINGS, OF_REGIONS, lesions.write_lesions, lesions.read_lesions),
+    Product(fits.TABLES, OF_REGIONS | Basis.CORRECTION, fits.write_fits, fits.read_fits),
+    Product(fits.MAPS, Basis.RUN, stays_on_disk=True),
     # What petseg export writes.
     Product((*_exports("tacs", _ORGANS), "dseg.dcm"), OF_REGIONS),
     Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Basis.CORRECTION),

@@ -90,7 +90,7 @@ def _read(path: Path) -> Blood:
     corrected = str(sidecar.get("decaycorrected")).lower()
     return Blood(
         times,
-        **values,  # type: ignore[arg-type]
+        **values,
         units=tidy_units(shared),
         time_zero=str(sidecar["timezero"]) if sidecar.get("timezero") else None,
         decay_corrected={"true": True, "false": False}.get(corrected),

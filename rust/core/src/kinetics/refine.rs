@@ -6,6 +6,7 @@ use crate::simd::{Simd, SimdBase, SimdFloat, load, store};
 
 /// A step that promises less than this share of the sum of squares is not worth taking.
 const WORTHWHILE: f64 = 2e-3;
+const LITTLE_BLOOD: f32 = 0.01;
 
 #[derive(Clone, Copy)]
 pub struct Fit {
@@ -47,8 +48,28 @@ impl<'a> Refiner<'a> {
         }
     }
 
+    /// A little blood looks like an earlier start of the tissue's curve, and steps do not lead out
+    /// of that. So a fit with next to no blood is tried once more from a later delay.
     #[inline(always)]
-    pub fn refine<S: Simd>(&mut self, simd: S, curve: &[f32], start: Position) -> Fit {
+    pub fn refine<S: Simd>(&mut self, simd: S, curve: &[f32], mut start: Position) -> Fit {
+        let mut best =
+            Fit { coefficients: [0.0; COLUMNS], position: start, squares: f32::INFINITY };
+        for _ in 0..2 {
+            let fit = self.descend(simd, curve, start);
+            if fit.squares < best.squares {
+                best = fit;
+            }
+            start = best.position;
+            start[0] = (start[0] + 2.0 * self.search.delay_step as f32).min(self.limits[0].1);
+            if best.coefficients[0] > LITTLE_BLOOD || start == best.position {
+                break;
+            }
+        }
+        best
+    }
+
+    #[inline(always)]
+    fn descend<S: Simd>(&mut self, simd: S, curve: &[f32], start: Position) -> Fit {
         let mut best = self.fit_at(simd, curve, start);
         let mut step = self.step(simd, &best);
         for _ in 0..self.search.steps {
