@@ -149,7 +149,8 @@ def test_voxels_recover_an_ode_solution(model):
     ("model", "options"),
     [
         ("patlak", {}), ("patlak", {"blood_volume": 0.05, "delay": 5}), ("logan", {"blood_volume": 0.05}), ("ma1", {}),
-        ("1tcm", {"blood_volume": 0.05, "delay": 4.3}), ("srtm", {"reference": 2}), ("reference-logan", {"reference": 2}),
+        ("1tcm", {"blood_volume": 0.05, "delay": 4.3}), ("srtm", {"reference": 2}),
+        ("reference-logan", {"reference": 2}),
     ],
 )  # fmt: skip
 @pytest.mark.filterwarnings("ignore:In some frames")

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol
 
+from petseg.kinetics.fits import Fits
 from petseg.model.curves import Curves
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
@@ -29,6 +30,8 @@ class Findings(Protocol):
     def warnings(self) -> tuple[str, ...]: ...
     @property
     def scan(self) -> Scan | None: ...
+    @property
+    def fits(self) -> dict[str, Fits]: ...
     @property
     def lesions(self) -> "Lesions | None": ...
 
