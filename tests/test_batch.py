@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from contextlib import ExitStack
@@ -341,49 +342,63 @@ def test_on_dask_a_worker_killed_in_the_middle_of_a_scan_loses_nothing(cli, here
     assert (tmp_path / "dask/curves.tsv").read_bytes() == (tmp_path / "local/curves.tsv").read_bytes()
 
 
-def member(name, liver=1.0, volume=1.0, dose=1.0, slope=0.0, organ="liver"):
-    timing = petseg.Timing.parse("6x600")
-    shape = 1 + slope * np.linspace(-1, 1, 6)
-    values = dose * np.column_stack([5 * liver * shape, 9 * liver * shape, np.ones(6)])
-    curves = petseg.Curves(values, (1, 2, 3), ("a", "b", "c"), np.array([3 * volume, volume, 1000]), timing, "Bq/mL")
-    return cohort.Member(name, curves, None, (organ, organ, None), (), "data:,")
+def test_a_rerun_without_options_keeps_the_protocol_and_the_users_columns(here, dataset, tmp_path):
+    out = tmp_path / "out"
+    statuses(dataset, out, participants="02", fwhm=6, report=False)
+    before = table(out / "curves.tsv")
+    header, *lines = (out / "status.tsv").read_text().splitlines()
+    (out / "status.tsv").write_text("\n".join([f"{header}\tcage", *(f"{row}\t{n}" for n, row in enumerate(lines))]))
+    assert [each.status for each in petseg.batch(dataset, out, participants="02", report=False)] == ["skipped"]
+    assert table(out / "curves.tsv") == before
+    assert [row["cage"] for row in table(out / "status.tsv")] == ["0", "1", "2"]
+    petseg.batch(dataset, out, participants="02", method="kmeans", segments=3, report=False)
+    assert "n/a" not in {row["activity_pvc"] for row in table(out / "curves.tsv")}
 
 
-def test_an_organs_parts_are_pooled_by_volume():
-    assert cohort.pooled(member("a"))["liver"] == pytest.approx([(3 * 5 + 9) / 4] * 6)
+def test_a_second_folder_of_scans_joins_the_first_and_replaces_none_of_it(here, write, rats, tmp_path):
+    for name, rat in zip(("day1/a", "day1/b", "day2/a", "day2/c"), [*rats, rats[0]], strict=True):
+        write(f"{name}.nii", rat)
+    out = tmp_path / "out"
+    statuses(tmp_path / "day1", out, report=False)
+    before = table(out / "curves.tsv")
+    with pytest.raises(petseg.PetsegError, match="also holds sub-b, made with other settings"):
+        statuses(tmp_path / "day2", out, segments=5)
+    clash, new = petseg.batch(tmp_path / "day2", out, report=False)
+    assert (clash.status, "another scan's result" in clash.messages[0], new.status) == ("failed", True, "done")
+    assert table(out / "curves.tsv")[: len(before)] == before
+    assert [row["status"] for row in table(out / "status.tsv")] == ["done"] * 3
+    assert statuses(tmp_path / "day2", out, force=True, participants="a", report=False) == ["done"]
+    assert table(out / "curves.tsv")[0] != before[0]
 
 
-def test_outliers_are_the_scans_that_were_made_odd():
-    rng = np.random.default_rng(0)
-    usual = [member(f"s{n}", *rng.normal(1, 0.06, 3), rng.normal(0, 0.03)) for n in range(20)]
-    odd = [
-        member("hot", liver=2),
-        member("big", volume=3),
-        member("dose", dose=10),
-        member("rising", slope=0.8),
-        member("none", organ=None),
-    ]
-    found = cohort.outliers({one.name: cohort.pooled(one) for one in usual + odd})
-    assert {(scan, organ, reason.split()[reason.startswith("rel")]) for scan, organ, reason in found} == {
-        ("hot", "liver", "uptake"),
-        ("big", "liver", "volume"),
-        ("dose", cohort.BODY, "uptake"),
-        ("rising", "liver", "curve's"),
-        ("none", "liver", "missing"),
-    }
+def test_the_table_of_organs_has_each_ones_suv_over_the_window(here, cli, write, nifti, rats, tmp_path):
+    rat, out = rats[0], tmp_path / "out"
+    sidecar = write("a.nii", rat).with_suffix(".json")
+    decay = {"InjectionStart": 0, "ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
+    sidecar.write_text(json.dumps(json.loads(sidecar.read_text()) | decay))
+    liver = rat.truth.labels == rat.truth.find("liver")
+    nifti("ct.nii", liver.astype(np.uint8), rat.scan.grid.affine).with_suffix(".tsv").write_text("index,name\n1,liver")
+    frames, timing = np.array(list(rat.scan.frames())), rat.scan.timing
+    kg, mbq = (rat.truth.labels > 0).sum() * 27e-6, 1.2 * frames.sum(axis=(1, 2, 3)).max() * 27e-9
+    (tmp_path / "rats.csv").write_text(f"scan,anatomy,weight_kg,dose_MBq,group\na.nii,ct.nii,{kg},{mbq},sham\n")
+    window = f"{timing.start[3] / 60:.2f}-{timing.end[4] / 60:.2f}"
+    for options in (["--suv", "--minutes", window], []):
+        assert cli("batch", tmp_path / "rats.csv", "-o", out, "--no-report", *options).status == 0
+        (row,) = (row for row in table(out / "organs.tsv") if row["organ"] == "liver")
+        mean = np.average(frames[3:, liver].mean(axis=1), weights=timing.duration[3:])
+        assert float(row["suv"]) == pytest.approx(mean * kg / mbq / 1000, rel=1e-4)
+        assert (row["group"], float(row["volume_ml"])) == ("sham", pytest.approx(liver.sum() * 0.027))
+    assert petseg.export(out, "tac", tmp_path / "pmod")[-1].name == "sub-a_seg-lma_tacs.tac"
 
 
-def test_the_cohort_page_in_a_browser(browser, tmp_path):
-    from petseg.report.cohort import html
-
-    organ = "<b>liver</b>"
-    members = [member(f"sub-{n}", liver=3 if n == 2 else 1, organ=organ) for n in range(5)]
-    page = html({one.name: "done" for one in members} | {"sub-9": "failed"}, members, {"sub-0": "a b.html"}, "lma")
-    (tmp_path / "cohort.html").write_text(page, "utf-8")
-    browser.get((tmp_path / "cohort.html").as_uri())
-    assert "Failed, and left out: sub-9" in browser.find_element("id", "warnings").text
-    assert len(browser.find_elements("css selector", ".organs path")) == 10
-    assert browser.find_element("css selector", ".organs [stroke='#ff9f2e']").get_attribute("data-scan") == "2"
-    assert [cell.text for cell in browser.find_elements("css selector", "#outliers td")][:2] == ["sub-2", organ]
-    assert browser.find_element("link text", "sub-0").get_attribute("href") == (tmp_path / "a b.html").as_uri()
-    assert browser.get_log("browser") == []
+def test_two_tracers_get_files_that_petfit_tells_apart_and_the_bids_validator_accepts(here, write, rats, tmp_path):
+    for tracer, rat in zip(("FDG", "water"), rats, strict=False):
+        write(f"bids/sub-01/pet/sub-01_trc-{tracer}_pet.nii", rat)
+    first, second = petseg.batch(tmp_path / "bids", out := tmp_path / "out", segments=6, fwhm=6, pvc="rbv")
+    assert ("_seg-lmaFDG_" in first.labels.name, "_seg-lmawater_" in second.labels.name) == (True, True)
+    petseg.load(first.labels).rename({1: "myocardium", 2: "blood_pool"}).save(first.labels.parent, force=True)
+    petseg.export(out, "dft")
+    if not (validator := shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))):
+        pytest.skip("The BIDS validator is absent: pip install bids-validator-deno")
+    report = json.loads(subprocess.run([validator, out, "--json"], capture_output=True, check=True).stdout)
+    assert [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"] == []

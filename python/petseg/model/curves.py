@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base.extras import require
+from petseg._base.units import number
 from petseg._base.wording import counted, listed
 from petseg._core import PetsegError
 from petseg.model.runs import Runs
@@ -58,6 +59,12 @@ class Curves:
         durations = self.timing.duration if self.timing else np.ones(len(self.values))
         seen = durations @ np.isfinite(self.values)
         return np.divide(durations @ np.nan_to_num(self.values), seen, out=np.full_like(seen, np.nan), where=seen > 0)
+
+    @property
+    def since_injection(self) -> Timing | None:
+        """The timing, counted from the injection where the scan says when that was."""
+        injection = number(self.metadata.get("InjectionStart"))
+        return Timing(self.timing.start - injection, self.timing.duration) if self.timing and injection else self.timing
 
     def __repr__(self) -> str:
         size = f"{counted(len(self), 'region')}, {counted(len(self.values), 'frame')}"

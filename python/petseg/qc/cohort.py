@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.arrays import Doubles
 from petseg._base.wording import listed
+from petseg.model.anatomy import PARTS
 from petseg.model.curves import Curves
+from petseg.model.editing.picking import centres
 from petseg.model.segmentation import Segmentation
 
 BODY = "all regions"
@@ -21,6 +25,8 @@ LEAST_SCANS = 4
 _DEVIATIONS = 3.5
 _LEAST_RATIO = 1.3
 _LEAST_DISTANCE = 0.15
+_LEAST_SHIFT = 0.2
+_LEAST_LANDMARKS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,10 @@ class Member:
         organs: For each column of `curves`, the organ that it is or is part of; None for a region without a name.
         warnings: Those of its report.
         thumbnail: An image, as a data URL.
+        group: Its group in the study.
+        subjects: For each column of `curves`, the animal that it is in; empty where the scan has one.
+        centres: For each column of `curves`, the region's centre of mass in mm; empty if unknown.
+        colors: Of the organs and their parts.
     """
 
     name: str
@@ -42,6 +52,10 @@ class Member:
     organs: tuple[str | None, ...]
     warnings: tuple[str, ...]
     thumbnail: str
+    group: str | None = None
+    subjects: tuple[str | None, ...] = ()
+    centres: tuple[Sequence[float], ...] = ()
+    colors: dict[str, str] = field(default_factory=dict)
 
 
 class Outlier(NamedTuple):
@@ -56,19 +70,107 @@ def part_name(organ: str, part: int) -> str:
 
 
 def organ_of(segmentation: Segmentation, label: int) -> str | None:
-    name = segmentation.names.get(label)
-    return re.sub(r"(?<=.)_part\d+$", "", name) if name else None
+    """The organ of a region, or else the name that it shares with other scans' regions. Hot spots share none."""
+    name = segmentation.names.get(label, "")
+    is_shared = name and (label in segmentation.kept or not re.fullmatch(r"hot_spot_\d+", name))
+    return segmentation.organ(label) or (re.sub(r"(?<=.)_part\d+$", "", name) if is_shared else None)
 
 
-def pooled(member: Member) -> Curves:
-    """The measured curves of the body and of each organ: the means of their regions, by volume."""
-    curves = member.curves
-    names = tuple(dict.fromkeys([BODY, *filter(None, member.organs)]))
-    weights = np.array([[name in (organ, BODY) for name in names] for organ in member.organs], float)
-    weights *= curves.volumes_mm3[:, None]
-    seen = np.isfinite(curves.values) @ weights
-    values = np.divide(np.nan_to_num(curves.values) @ weights, seen, out=np.full_like(seen, np.nan), where=seen > 0)
-    return Curves(values, tuple(range(len(names))), names, weights.sum(axis=0), curves.timing, curves.units)
+def described(segmentation: Segmentation) -> dict[str, Any]:
+    """The fields of a `Member` that come from its labels, as JSON values."""
+    labels, subjects = segmentation.sizes, segmentation.columns.get("subject", {})
+    organs = [organ_of(segmentation, label) for label in labels]
+    names = [segmentation.names.get(label, "") for label in labels]
+    shown = [name if name in PARTS else organ for name, organ in zip(names, organs, strict=True)]
+    colors = {
+        name: segmentation.color(label) for label, name in reversed(list(zip(labels, shown, strict=True))) if name
+    }
+    return {
+        "organs": organs,
+        "subjects": [subjects.get(label) for label in labels] if len(set(subjects.values())) > 1 else [],
+        "centres": (centres(segmentation)[:, list(labels)].T * segmentation.grid.voxel_mm).round(2).tolist(),
+        "colors": dict(reversed(colors.items())),
+    }
+
+
+def animals(member: Member) -> list[Member]:
+    """One member for each subject of a scan."""
+    found = []
+    for subject in dict.fromkeys(filter(None, member.subjects)):
+        columns = [column for column, own in enumerate(member.subjects) if own == subject]
+        labels = {member.curves.labels[column] for column in columns}
+        found.append(
+            replace(
+                member,
+                name=f"{member.name} subject {subject}",
+                curves=member.curves.select(labels),
+                corrected=member.corrected and member.corrected.select(labels & set(member.corrected.labels)),
+                organs=tuple(member.organs[column] for column in columns),
+                centres=tuple(member.centres[column] for column in columns),
+            )
+        )
+    return found or [member]
+
+
+def pooled(member: Member, *, corrected: bool = False) -> Curves:
+    """The curves of the body, each organ and each named part: the means of their regions, by volume.
+
+    Of the corrected curves, an organ has one only if all its regions have.
+    """
+    groups: dict[str, tuple[int, ...]] = {BODY: member.curves.labels}
+    for label, name, organ in zip(member.curves.labels, member.curves.names, member.organs, strict=True):
+        part = name.partition("_subject")[0]
+        for key in filter(None, [organ, part if organ and part in PARTS else None]):
+            groups[key] = (*groups.get(key, ()), label)
+    curves = member.corrected if corrected and member.corrected else member.curves
+    wholes = replace(curves, organs=groups).of_organs()
+    return replace(wholes, labels=tuple(range(len(wholes))))
+
+
+def misplaced(members: Sequence[Member]) -> list[Outlier]:
+    """The organs that lie elsewhere among the others than they do in most scans.
+
+    Distances between the organs' centres do not depend on how a subject lies. Each scan's are scaled to the cohort's
+    medians, and an organ's shift is the median change of its own, as a share of the usual distance between organs.
+    """
+    places = {member.name: _organ_centres(member) for member in members if member.centres}
+    common = [
+        organ for organ, count in Counter(o for own in places.values() for o in own).items() if count >= LEAST_SCANS
+    ]
+    places = {scan: own for scan, own in places.items() if len(own.keys() & common) >= _LEAST_LANDMARKS}
+    if len(places) < LEAST_SCANS:
+        return []
+    points = np.array([[own.get(organ, np.full(3, np.nan)) for organ in common] for own in places.values()])
+    distances = np.ma.masked_less_equal(np.nan_to_num(np.linalg.norm(points[:, :, None] - points[:, None], axis=-1)), 0)
+    usual = np.ma.median(distances, axis=0)
+    scales = np.ma.median((distances / usual).reshape(len(places), -1), axis=1)
+    shifts = np.ma.median(abs(distances / scales[:, None, None] - usual), axis=2) / usual.mean()
+    limit = max(float(np.ma.median(shifts)) + _robust_limit(shifts.compressed()), _LEAST_SHIFT)
+    return [
+        Outlier(scan, organ, f"misplaced by {shift:.0%} of the usual distance between organs")
+        for scan, own in zip(places, shifts.filled(0), strict=True)
+        for organ, shift in zip(common, own, strict=True)
+        if shift > limit
+    ]
+
+
+def _organ_centres(member: Member) -> dict[str, NDArray[np.float64]]:
+    organs, points = np.array(member.organs), np.array(member.centres)
+    return {
+        organ: np.average(points[organs == organ], axis=0, weights=member.curves.volumes_mm3[organs == organ])
+        for organ in dict.fromkeys(filter(None, member.organs))
+    }
+
+
+def mean_and_sd(lines: Sequence[tuple[Doubles, Doubles]]) -> tuple[Doubles, Doubles, Doubles]:
+    """The times of the longest of some curves, and their mean and sample SD there; NaN where too few have a value.
+
+    Each curve is a pair of times and values. It is interpolated linearly, and never beyond its ends.
+    """
+    times = max((own for own, _ in lines), key=len)
+    values = np.ma.masked_invalid([np.interp(times, *line, left=np.nan, right=np.nan) for line in lines])
+    spread = np.ma.masked_where(values.count(axis=0) < 2, values.std(axis=0, ddof=min(len(lines) - 1, 1)))
+    return times, values.mean(axis=0).filled(np.nan), spread.filled(np.nan)
 
 
 def outliers(scans: dict[str, Curves]) -> list[Outlier]:

@@ -10,7 +10,7 @@ from isal.isal_zlib import crc32
 
 from petseg.io.images.dicom.files import walk
 from petseg.io.images.formats import identify
-from petseg.io.paths import existing, stem
+from petseg.io.paths import existing, stem, visible_files
 
 
 def digest(value: Any) -> str:
@@ -25,6 +25,8 @@ def files_of(image: Path) -> list[Path]:
     reader = (identify(image) or ("",))[0]
     if reader == "dicom":
         return list(map(Path, walk(image.parent, nested=image.name.upper() == "DICOMDIR")))
+    if image.suffix.lower() == ".mhdr":  # it lists files of other names
+        return visible_files(image.parent)
     if reader == "nifti" and ".nii" in image.name.lower():
         return [image]
     return sorted(file for file in image.parent.iterdir() if stem(file) == stem(image) and file.is_file())

@@ -94,17 +94,27 @@ def box(segmentation: LabelMap, label: int, margin: Iterable[int] = (0, 0, 0)) -
     return tuple(slice(max(a - more, 0), b + more) for a, b, more in zip(low, high, margin, strict=True))
 
 
+def centres(segmentation: LabelMap) -> NDArray[np.float64]:
+    """The regions' centres of mass in voxel indices, with shape (3, highest label + 1)."""
+    labels, lengths, middles = _middles(segmentation)
+    sizes = np.bincount(labels, lengths).clip(1)
+    return np.array([np.bincount(labels, lengths * along) / sizes for along in middles])
+
+
 def inner_voxels(segmentation: LabelMap) -> dict[int, tuple[int, ...]]:
     """For each region, one of its voxels: near its centre, and in a long run of them rather than at its rim."""
-    runs, grid = segmentation.runs, segmentation.grid
+    (labels, lengths, middles), voxel_mm = _middles(segmentation), segmentation.grid.voxel_mm
+    away = np.linalg.norm((middles - centres(segmentation)[:, labels]) * voxel_mm[:, None], axis=0)
+    best = greatest(labels, np.arange(len(labels)), lengths / (away + lengths * voxel_mm[0] / 4))
+    return {label: tuple(middles[:, run].tolist()) for label, run in best.items()}
+
+
+def _middles(segmentation: LabelMap) -> tuple[NDArray, NDArray, NDArray]:
+    """The label, the length and the middle voxel of each run that is in a region."""
+    runs = segmentation.runs
     inside = runs.values > 0
     labels, lengths = runs.values[inside], runs.lengths[inside]
-    middles = np.array(np.unravel_index(runs.ends[inside] - 1 - lengths // 2, grid.shape, order="F"))
-    sizes = np.bincount(labels, lengths).clip(1)
-    centres = np.array([np.bincount(labels, lengths * along) / sizes for along in middles])
-    away = np.linalg.norm((middles - centres[:, labels]) * grid.voxel_mm[:, None], axis=0)
-    best = greatest(labels, np.arange(len(labels)), lengths / (away + lengths * grid.voxel_mm[0] / 4))
-    return {label: tuple(middles[:, run].tolist()) for label, run in best.items()}
+    return labels, lengths, np.array(np.unravel_index(runs.ends[inside] - 1 - lengths // 2, segmentation.shape, "F"))
 
 
 def greatest(keys: NDArray, values: NDArray, scores: NDArray) -> dict[int, int]:

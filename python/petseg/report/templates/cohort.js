@@ -6,20 +6,15 @@ function point(scan) {
 }
 
 function layOut() {
-  const relative = $("#relative").checked;
-  const charts = $$(".organs .chart");
-  for (const [index, { curves }] of data.organs.entries()) {
-    const lines = curves.map(({ scan, values, odd }) => {
-      const { name, times, body } = data.scans[scan];
-      const shown = (value) => (!relative || value === null ? value : body ? value / body : null);
-      return { name, times, values: values.slice(0, times.length).map(shown), color: odd ? "#ff9f2e" : "#5aa9ff" };
-    });
-    const paths = chart(charts[index], lines, data.x, relative ? "Relative to the body's mean" : data.y);
-    for (const [line, path] of paths.entries()) path.dataset.scan = curves[line].scan;
+  const view = data.views[$("#view").selectedIndex];
+  for (const [index, svg] of $$(".organs .chart").entries()) {
+    const lines = view.charts[index].filter(({ scan }) => scan === undefined || $("#singles").checked);
+    const paths = chart(svg, lines, view.x, view.y);
+    for (const [line, { scan }] of lines.entries()) if (scan !== undefined) paths[line].dataset.scan = scan;
   }
 }
 
 addEventListener("pointerover", ({ target }) => point(target.closest("[data-scan]")?.dataset.scan));
 addEventListener("resize", layOut);
-$("#relative").onchange = layOut;
+$("#view").onchange = $("#singles").onchange = layOut;
 layOut();

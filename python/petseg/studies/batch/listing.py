@@ -13,6 +13,7 @@ from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.io.images.dicom.files import read_files, walk
 from petseg.io.images.formats import identify
+from petseg.io.images.interfile import is_second_header
 from petseg.io.paths import existing, natural_order, stem, visible_files
 from petseg.io.text.sidecar import read_sidecars
 from petseg.io.text.subjects import describe
@@ -179,6 +180,8 @@ def _from_table(path: Path) -> list[Entry]:
 def _image(file: Path) -> Path | None:
     """The file that stands for an image. A damaged one counts, so that it fails rather than goes missing."""
     with suppress(PetsegError, OSError):
+        if file.name.lower().endswith(".seg.nrrd") or is_second_header(file):
+            return None
         if found := identify(file):
             return found[1]
     return file if file.name.lower().endswith(_IMAGE_ENDINGS) else None

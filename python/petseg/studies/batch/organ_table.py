@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from petseg._base.units import number
 from petseg._core import PetsegError
 from petseg.api.result import Result
 from petseg.model.anatomy import PARTS
 from petseg.model.curves import Curves
-from petseg.model.timing import Timing
 from petseg.prepare.frames import Window
 from petseg.qc import cohort
 
@@ -42,7 +40,6 @@ class OrganRow(NamedTuple):
 def organ_rows(result: Result) -> list[OrganRow]:
     """Each whole organ, followed by its parts; then what the user, an anatomy or the classes have named."""
     labels = result.segmentation
-    takes_all_names = labels.settings.get("with_anatomy") or labels.settings.get("method") == "supervised"
     groups: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
     for label in labels.sizes:
         subject, organ, name = labels.row(label).get("subject"), labels.organ(label), labels.names.get(label, "")
@@ -50,8 +47,8 @@ def organ_rows(result: Result) -> list[OrganRow]:
             groups[subject, organ, ""].append(label)
             if name in PARTS:
                 groups[subject, organ, name].append(label)
-        elif name and (takes_all_names or label in labels.kept):
-            groups[subject, cohort.organ_of(labels, label) or name, ""].append(label)
+        elif tissue := cohort.organ_of(labels, label):
+            groups[subject, tissue, ""].append(label)
     order = sorted(groups, key=lambda key: (min(groups[key[0], key[1], ""]), key[2]))
     return [_row(result, *key, groups[key]) for key in order]
 
@@ -67,7 +64,7 @@ def _row(result: Result, subject: str | None, organ: str, part: str, members: li
 def cells(rows: list[OrganRow], member: cohort.Member, window: Window | None) -> Iterator[dict[str, Any]]:
     """The table's cells by title. A mean weighs the frames by their duration."""
     curves, problems = member.curves, []
-    timing = curves.timing and Timing(curves.timing.start - _injection(curves), curves.timing.duration)
+    timing = curves.since_injection
     frames = range(len(curves.values))[-1:]
     if window:
         try:
@@ -93,10 +90,6 @@ def cells(rows: list[OrganRow], member: cohort.Member, window: Window | None) ->
             "evidence": row.evidence,
             "quality": "; ".join(dict.fromkeys([*problems, *gaps, *row.flags])) or "ok",
         }
-
-
-def _injection(curves: Curves) -> float:
-    return number(curves.metadata.get("InjectionStart")) or 0
 
 
 def _mean(curves: Curves | None, labels: list[int], frames: range) -> float:

@@ -83,12 +83,12 @@ class Record:
     def summary(self, scan: Callable[[], Scan] | None) -> Summary:
         """The result as it is now. Its files stay as they are. `scan` opens its scan, where that is known."""
         known = self._read("summary")
-        if known.get("Stamp") != self.stamp or "Rows" not in known:
+        if known.get("Stamp") != self.stamp or "Regions" not in known:
             result, is_behind = self._present(scan)
             known = self.summarise(result, *[_BEHIND] * is_behind, edited=holds_manual_work(self.labels))
         curves, corrected = _curves(known["Curves"]), known["Corrected"] and _curves(known["Corrected"])
-        organs, warnings = tuple(known["Organs"]), tuple(known["Warnings"])
-        member = cohort.Member(known["Name"], curves, corrected, organs, warnings, known["Thumbnail"])
+        shown = {"warnings": tuple(known["Warnings"]), "thumbnail": known["Thumbnail"], **known["Regions"]}
+        member = cohort.Member(known["Name"], curves, corrected, **shown)
         return Summary(member, [OrganRow(**row) for row in known["Rows"]], known["Edited"])
 
     def _present(self, scan: Callable[[], Scan] | None) -> tuple[Result, bool]:
@@ -109,7 +109,7 @@ class Record:
             "Edited": edited,
             "Curves": _plain(result.curves),
             "Corrected": result.correction and _plain(result.correction.curves),
-            "Organs": [cohort.organ_of(result.segmentation, label) for label in result.curves.labels],
+            "Regions": cohort.described(result.segmentation),
             "Rows": [row._asdict() for row in organ_rows(result)],
             "Warnings": [*text.warnings_of(result), *warnings],
             # Without the scan, lest a result that has no report cost a pass over it.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,7 +159,7 @@ def _write_page(
 
     pages = {name: derivatives.file(scans[name].record.base, "report.html") for name in summaries}
     links = {name: page.relative_to(folder.parent).as_posix() for name, page in pages.items() if page.exists()}
-    members = [summary.member for summary in summaries.values()]
+    members = [replace(summary.member, group=scans[name].group) for name, summary in summaries.items()]
     (folder / PAGE).write_text(cohort.html(statuses, members, links, method), "utf-8", newline="\n")
 
 
