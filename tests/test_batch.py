@@ -206,7 +206,7 @@ def test_an_organ_without_a_name_is_still_whole_after_a_cut(here, write, nifti, 
     anatomy = nifti("ct.nii", (rats[0].truth.labels > 0).astype(np.uint8), rats[0].scan.grid.affine)
     (done,) = petseg.batch(tmp_path / "scans", tmp_path / "out", anatomy=anatomy, report=False)
     found = petseg.load(done.labels).segmentation
-    cut = found.cut(found.hierarchy.least)
+    cut = found.cut(found.hierarchy.default + 3)
     own = [label for label in cut.sizes if cohort.organ_of(cut, label) == "anatomy_1"]
     assert np.array_equal(np.isin(cut.labels, own), (rats[0].truth.labels > 0) & (found.labels > 0))
 
@@ -389,6 +389,18 @@ def test_the_table_of_organs_has_each_ones_suv_over_the_window(here, cli, write,
         assert float(row["suv"]) == pytest.approx(mean * kg / mbq / 1000, rel=1e-4)
         assert (row["group"], float(row["volume_ml"])) == ("sham", pytest.approx(liver.sum() * 0.027))
     assert petseg.export(out, "tac", tmp_path / "pmod")[-1].name == "sub-a_seg-lma_tacs.tac"
+
+
+def test_lesions_are_added_to_a_finished_batch_and_gathered(here, dataset, tmp_path):
+    out = tmp_path / "out"
+    (done,) = petseg.batch(dataset, out, segments=6, participants="02", report=False)
+    written = done.labels.stat().st_mtime_ns
+    assert statuses(dataset, out, participants="02", report=False, lesions=True, lesion_threshold="41%") == ["done"]
+    assert statuses(dataset, out, participants="02", report=False) == ["skipped"]
+    assert done.labels.stat().st_mtime_ns == written
+    found = petseg.load(next(out.rglob("*_seg-lesions_dseg.nii.gz")))
+    assert found.segmentation.settings["threshold"] == "41%"
+    assert [row["name"] for row in table(out / "lesions.tsv")] == list(found.curves)
 
 
 def test_two_tracers_get_files_that_petfit_tells_apart_and_the_bids_validator_accepts(here, write, rats, tmp_path):

@@ -147,7 +147,7 @@ class Result(Contents, Editable):
         """The labels as a nibabel image."""
         import nibabel
 
-        labels = self.labels.astype(np.min_scalar_type(max(self.segmentation.sizes)))
+        labels = self.labels.astype(np.min_scalar_type(max(self.segmentation.sizes, default=0)))
         image = nibabel.Nifti1Image(labels, self.segmentation.grid.affine)
         image.header.set_xyzt_units("mm")
         return image

@@ -27,7 +27,8 @@ def run(
     reference_mask: str | None = None,
     frames: str | None = None,
     minutes: str | None = None,
-    lesions: Annotated[bool, Parameter(negative=())] = False,
+    lesions: Annotated[bool | None, Parameter(show_default=False)] = None,
+    lesion_threshold: str | None = None,
     report: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -51,7 +52,8 @@ def run(
         frames: Frame times for all scans, like 30x10,15x60 (count x seconds). Default: those found with each.
         minutes: The window after the injection for the table of organs, like 40-60. Default: as last time, or else
             the last frame.
-        lesions: Also find and measure each scan's lesions.
+        lesions: Also find and measure each scan's lesions, in the same window. Default: as last time.
+        lesion_threshold: The --threshold of petseg lesions. Default: as last time, or else auto.
         report: Write each scan's own report.
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         scheduler: Run on the Dask scheduler at this address, like tcp://node1:8786.
@@ -77,6 +79,7 @@ def run(
             reference_mask=reference_mask,
             minutes=minutes,
             lesions=lesions,
+            lesion_threshold=lesion_threshold,
             report=report,
             workers=workers,
             threads=common.threads,

@@ -13,6 +13,7 @@ from petseg.cli.listing import Listing
 from petseg.model.settings import SettingsError, option
 
 if TYPE_CHECKING:
+    from petseg.api.result import Result
     from petseg.model.segmentation import Segmentation
 
 _GROUP = Group(
@@ -44,6 +45,7 @@ class Edits:
         paint: Give a drawn mask, on any grid, to a region or a new name. Needs --scan.
         erase: Make a drawn mask background. Needs --scan.
         labels: Take over a copy of the labels that was changed in ITK-SNAP or 3D Slicer. Needs --scan.
+        add_lesion: Outline one more lesion at this point, as petseg lesions would. Needs --scan.
         name: Name a region.
         color: Give a region a colour.
         organ: Say which organ a region is, or is a part of; n/a for none. An organ's name says so too.
@@ -66,6 +68,7 @@ class Edits:
     paint: Annotated[str | None, _takes("MASK[=REGION]")] = None
     erase: Annotated[str | None, _takes("MASK")] = None
     labels: Annotated[str | None, _takes("FILE")] = None
+    add_lesion: Annotated[str | None, _takes("POINT")] = None
     name: Annotated[str | None, _takes("REGION=NAME")] = None
     color: Annotated[str | None, _takes("REGION=RRGGBB")] = None
     organ: Annotated[str | None, _takes("REGION=ORGAN")] = None
@@ -125,7 +128,7 @@ def run(
         start = present.reset() if reset else present.undo(undo) if undo else present.redo(redo) if redo else present
         edited = start
         for edit in edits or []:
-            edited = _carry_out(edited, *edit.split(" ", 1))
+            edited = _carry_out(saved, edited, *edit.split(" ", 1))
         asked = edits or undo or redo or reset or fwhm or output or report
         # Left to itself, the command brings the other files up to date with what has been changed by hand.
         is_behind = reading.scan or present.edits != saved.edits or (saved.outdated and saved.scan)
@@ -152,7 +155,7 @@ def _travelled(before: "Segmentation", after: "Segmentation") -> list[str]:
     return [f"Made again: {edit}" for edit in waiting[:-count]]
 
 
-def _carry_out(labels: "Segmentation", keyword: str, text: str) -> "Segmentation":
+def _carry_out(result: "Result", labels: "Segmentation", keyword: str, text: str) -> "Segmentation":
     def number(kind: Callable[[str], Any], word: str, default: Any = None) -> Any:
         try:
             return kind(word) if word else default
@@ -185,6 +188,10 @@ def _carry_out(labels: "Segmentation", keyword: str, text: str) -> "Segmentation
             return labels.erase(text)
         case "labels":
             return labels.redraw(text)
+        case "add-lesion":
+            from petseg.api.lesions import with_lesion
+
+            return with_lesion(result, labels, text)
         case "name" | "color" | "organ" | "note" if not equals:
             raise SettingsError(f"{keyword} {text} lacks its value. Write it like --name 7=liver or --color 7=ff8800.")
         case "name":

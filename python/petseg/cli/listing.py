@@ -50,7 +50,9 @@ class Listing:
             known = [row for row in rows if row[title] is not None]
             known.sort(key=lambda row: row[title].casefold() if title == "name" else sign * row[title])
             rows = known + [row for row in rows if row[title] is None]
-        return list(next(iter(every.values()))), [list(map(_text, row.values())) for row in rows[: self.top]]
+        return list(next(iter(every.values()), ("index", "name"))), [
+            list(map(_text, row.values())) for row in rows[: self.top]
+        ]
 
     def _shows(self, result: "Result", label: int) -> bool:
         labels = result.segmentation

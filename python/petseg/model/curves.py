@@ -105,7 +105,9 @@ class Curves:
     def of_organs(self) -> "Curves":
         """One curve for each organ: the mean over all its voxels. It goes by the lowest label of its regions."""
         wholes = sorted(self._whole_organs.items(), key=lambda organ: min(organ[1]))
-        members = np.array([np.isin(self.labels, parts) for _, parts in wholes], float).reshape(-1, len(self)).T
+        members = (
+            np.array([np.isin(self.labels, parts) for _, parts in wholes], float).reshape(len(wholes), len(self)).T
+        )
         seen = np.isfinite(self.values)
         weights = seen * (self.volumes_mm3 if self.counts is None else self.counts)
         sums, totals = (np.where(seen, self.values, 0) * weights) @ members, weights @ members

@@ -161,5 +161,5 @@ def inventory(base: Path) -> dict[Path, Product | None]:
 
 
 def outside_bids() -> list[str]:
-    """Patterns for `.bidsignore`: BIDS has no rule yet for any derivative of PET."""
-    return sorted({f"*_{ending}" for product in PRODUCTS for ending in product.endings})
+    """Patterns for `.bidsignore`, by the files' suffixes: BIDS has no rule yet for PET's labels and curves."""
+    return sorted({f"*_{ending.rpartition('_')[2]}" for product in PRODUCTS for ending in product.endings})

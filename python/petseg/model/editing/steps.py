@@ -41,7 +41,7 @@ def apply(old: LabelMap, edit: Edit) -> LabelMap:
     if (drawing := edit.arguments.get("drawing")) and drawing.ends[-1] != old.grid.n_voxels:
         raise PetsegError("That drawing was made on another grid. Give its image again.")
     new = EDITS[edit.kind](old, **edit.arguments)
-    if not new.sizes:
+    if not new.sizes and old.settings.get("method") != "lesions":  # a scan may well have no lesion
         raise PetsegError(f"After this {edit.kind} no region would be left. Keep at least one.")
     lost = [old.name(label) for label in sorted(old.kept - new.sizes.keys())]
     if lost and edit.kind not in ("merge", "drop", "overlap"):

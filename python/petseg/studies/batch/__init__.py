@@ -8,7 +8,6 @@ from typing import Any
 from petseg._base import runtime
 from petseg.io.text.protocols import Protocol
 from petseg.model.settings import SettingsError
-from petseg.prepare.frames import Window
 from petseg.studies.batch import derivative, jobs, listing, local, organs, remote, tables
 from petseg.studies.batch.jobs import Job, JobReport
 
@@ -23,7 +22,8 @@ def batch(
     anatomy: str | Path | None = None,
     reference_mask: str | Path | None = None,
     minutes: str | Sequence[float] | None = None,
-    lesions: bool = False,
+    lesions: bool | None = None,
+    lesion_threshold: str | None = None,
     report: bool = True,
     workers: int | None = None,
     threads: int | None = None,
@@ -39,12 +39,13 @@ def batch(
     Args:
         root: A BIDS dataset, a folder of scans, or a table with a column `scan`.
         output: The derivative's folder. What is done there already is skipped.
-        protocol: How to segment: a TOML file or a Protocol. Default: the one in `output`. `options` override it.
+        protocol: How to segment: a TOML file or a Protocol. Default: that of `output`.
         participants: Segment only these, with or without "sub-".
         mask, anatomy, reference_mask: Each scan's file, with {subject}, {session} or {scan} in its path.
         minutes: The window after the injection for the table of organs, like "40-60". Default: as last time in
             `output`, or else the last frame.
-        lesions: Also find and measure each scan's lesions.
+        lesions: Also find and measure each scan's lesions, in the same window. Default: as last time.
+        lesion_threshold: The `threshold` of `petseg.lesions`. Default: as last time, or else "auto".
         report: Write each scan's own report.
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         threads: For all workers together, or on Dask for each scan. Default: every CPU allowed.
@@ -63,7 +64,7 @@ def batch(
     patterns = {
         kind: str(text) for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask), strict=True) if text
     }
-    window = None if minutes is None else Window.parse(minutes)
+    study = tables.Study.of(folder, minutes, lesions, lesion_threshold)
     asked = derivative.protocol_for(folder, protocol, options)
     entries = listing.find_scans(root, patterns, folder)
     given: dict[str, Any] = {kind: path for entry in entries for kind, path in entry.guides.items() if kind != "mask"}
@@ -77,7 +78,9 @@ def batch(
         numbering = organs.register(folder, entries)
         segs = derivative.distinct_segs(folder, entries, str(whole.settings.method))
         every = {
-            entry.name: Job(entry, folder, whole, numbering.get(entry.name, {}), report, segs.get(entry.name), lesions)
+            entry.name: Job(
+                entry, folder, whole, numbering.get(entry.name, {}), report, segs.get(entry.name), study.lesions
+            )
             for entry in entries
         }
         outcomes: dict[str, JobReport] = {}
@@ -102,7 +105,7 @@ def batch(
                 hear(outcome)
                 runtime.advance(count / len(waiting))
         with runtime.stage("Gathering the cohort"):
-            for name, error in tables.gather(folder, list(every.values()), window).items():
+            for name, error in tables.gather(folder, list(every.values()), study).items():
                 if name in outcomes:
                     hear(every[name].failure(error))
     return [outcomes[entry.name] for entry in wanted]

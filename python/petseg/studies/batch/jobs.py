@@ -10,6 +10,7 @@ from typing import Any, Literal
 from petseg._base import notes, runtime
 from petseg._core import PetsegError
 from petseg.api.info import memory_needed
+from petseg.api.lesions import lesions
 from petseg.api.result import Result
 from petseg.api.segment import quantify, segment
 from petseg.io import outputs
@@ -17,7 +18,7 @@ from petseg.io.images.scans import load_scan
 from petseg.io.text.protocols import Protocol
 from petseg.model.scan import Scan
 from petseg.model.settings import CorrectionSettings, FitSettings, names, option
-from petseg.prepare.suv import in_suv
+from petseg.prepare.suv import SUV_UNITS, in_suv
 from petseg.store import derivatives
 from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
@@ -55,7 +56,8 @@ class Job:
     Attributes:
         organs: The cohort's numbers and colours for the labels of its anatomy.
         seg: The word after seg- in its files' names. Default: the method's name.
-        lesions: Whether to find and measure its lesions too.
+        lesions: The threshold and minutes with which to find its lesions too; None for not.
+        segments: False where only the lesions are left to do.
         memory: Its predicted peak in bytes.
     """
 
@@ -65,7 +67,8 @@ class Job:
     organs: dict[str, Organ]
     report: bool
     seg: str | None = None
-    lesions: bool = False
+    lesions: dict[str, Any] | None = None
+    segments: bool = True
     memory: int = 0
 
     @property
@@ -117,12 +120,14 @@ def _plan(job: Job, force: bool) -> Job | JobReport:
         return job.outcome("failed", problem)
     scan = job.open()
     same = _same_input(job, scan, before)
-    whole = store.is_whole(record.base, report=job.report) and (record.has_lesions or not job.lesions)
-    if same and whole and not force:
-        job.mark("done")
-        return job.outcome("skipped")
-    if holds_manual_work(record.labels):
+    whole = store.is_whole(record.base, report=job.report)
+    is_done = same and whole and not force
+    if is_done or holds_manual_work(record.labels):
         job.mark("done" if same else "outdated")
+        if job.lesions and (force or not record.has_lesions or known.get("Lesions") != _of_lesions(job, scan)):
+            return replace(job, segments=False, memory=memory_needed(scan))
+        if is_done:
+            return job.outcome("skipped")
         changed = "It has manual edits, so it stays as it is although the input or the settings changed. "
         cure = "To segment it again, give them up with petseg edit --reset."
         return job.outcome("kept", *([] if same else [changed + cure]))
@@ -173,8 +178,16 @@ def _facts(job: Job, scan: Scan) -> str:
     entry, settings = job.entry, job.protocol.settings
     times = scan.timing and [scan.timing.start.tolist(), scan.timing.duration.tolist()]
     facts = [job.settings_digest, times, scan.units, entry.reading.get("series"), sorted(entry.guides), job.organs]
-    of_suv = [entry.weight_kg, entry.dose_mbq, scan.subject.weight_kg] if settings.suv or job.lesions else []
-    return fingerprints.digest([*facts, scan.metadata, *of_suv])
+    return fingerprints.digest([*facts, scan.metadata, settings.suv and _of_suv(job, scan)])
+
+
+def _of_suv(job: Job, scan: Scan) -> list[float | None]:
+    return [job.entry.weight_kg, job.entry.dose_mbq, scan.subject.weight_kg]
+
+
+def _of_lesions(job: Job, scan: Scan) -> str:
+    scan_digest = job.record.read().get("Input", {}).get("Scan")
+    return fingerprints.digest([job.lesions, _facts(job, scan), _of_suv(job, scan), scan_digest])
 
 
 def _place(job: Job) -> str:
@@ -205,13 +218,27 @@ def run(job: Job, threads: int | None) -> JobReport:
     heard: list[str] = []
     try:
         with warnings.catch_warnings(action="ignore"), notes.recorded() as heard, runtime.threads(threads):
-            result = _run(job)
+            warned = _segment(job).warnings if job.segments else ()
+            if job.lesions:
+                _find_lesions(job, job.lesions)
     except Exception as error:
         return job.failure(error, *heard)
-    return job.outcome("done", *notes.joined(heard, result.warnings))
+    return job.outcome("done", *notes.joined(heard, warned))
 
 
-def _run(job: Job) -> Result:
+def _find_lesions(job: Job, options: dict[str, Any]) -> None:
+    scan, entry = job.open(), job.entry
+    facts = _of_lesions(job, scan)
+    if holds_manual_work(job.record.lesion_labels):
+        warnings.warn("Its lesions have manual edits, so they stay as they are.", stacklevel=1)
+        return
+    given: dict[str, Any] = {} if scan.units == SUV_UNITS else {"weight": entry.weight_kg, "dose": entry.dose_mbq}
+    found = lesions(scan, report=job.report, **options, **given)
+    found.save(job.record.base.parent, force=True)
+    job.record.update(Lesions=facts)
+
+
+def _segment(job: Job) -> Result:
     source = _source(job)  # first, so that a file that changes during the work counts as changed
     entry, opened = job.entry, job.open()
     settings = replace(job.protocol.settings, with_anatomy=None)

@@ -61,8 +61,16 @@ class Record:
         return derivatives.file(self.base, "dseg.nii.gz")
 
     @property
+    def lesion_labels(self) -> Path:
+        return derivatives.file(self._lesions, "dseg.nii.gz")
+
+    @property
     def lesion_table(self) -> Path:
-        return derivatives.file(self.base.with_name(derivatives.prefix(self.name, "lesions")), "stats.tsv")
+        return derivatives.file(self._lesions, "stats.tsv")
+
+    @property
+    def _lesions(self) -> Path:
+        return self.base.with_name(derivatives.prefix(self.name, "lesions"))
 
     @property
     def has_lesions(self) -> bool:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from petseg.model.scan import Scan
 from petseg.prepare.frames import Window
 from petseg.prepare.suv import SUV_UNITS
 from petseg.qc.cohort import Member
+from petseg.spots.thresholds import Threshold
 from petseg.store import derivatives, user_columns
 from petseg.studies.batch import organ_table
 from petseg.studies.batch.jobs import Job
@@ -35,6 +36,31 @@ _CURVE_COLUMNS = (
 )
 
 
+class Study(NamedTuple):
+    """What a cohort's tables are asked to hold. It is kept in `organs.json` for the next run.
+
+    Attributes:
+        minutes: The window for the organs and the lesions.
+        threshold: That for the lesions; None where they are not looked for.
+    """
+
+    minutes: str | None
+    threshold: str | None
+
+    @classmethod
+    def of(cls, root: Path, minutes: str | Sequence[float] | None, lesions: bool | None, threshold: str | None) -> Self:
+        """What is not given is as it was last time in `root`."""
+        earlier = _legend(root)
+        minutes, threshold = minutes or earlier.get("Minutes"), threshold or earlier.get("LesionThreshold")
+        threshold = None if lesions is False else threshold or ("auto" if lesions else None)
+        return cls(str(Window.parse(minutes)) if minutes else None, threshold and str(Threshold.parse(threshold)))
+
+    @property
+    def lesions(self) -> dict[str, Any] | None:
+        """The keywords for `petseg.lesions`."""
+        return self._asdict() if self.threshold else None
+
+
 class _Scan(NamedTuple):
     """`open` is None for a scan that an earlier batch listed, and this one does not."""
 
@@ -48,7 +74,7 @@ class _Scan(NamedTuple):
         return dict(zip(_KEYS, (entry.subject, entry.session, entry.name), strict=True))
 
 
-def gather(root: Path, jobs: Sequence[Job], window: Window | None) -> dict[str, Exception]:
+def gather(root: Path, jobs: Sequence[Job], study: Study) -> dict[str, Exception]:
     """Write the tables and the page from what is done so far. Returns the results that could not be read.
 
     Jobs of an array take turns here, each after its own scan is recorded, so the last files lack no scan.
@@ -64,10 +90,11 @@ def gather(root: Path, jobs: Sequence[Job], window: Window | None) -> dict[str, 
                 statuses[name] = "edited" if summaries[name].edited and statuses[name] == "done" else statuses[name]
             except (PetsegError, OSError) as error:
                 statuses[name], unreadable[name] = "failed", error
-        with outputs.staged(root, force=True) as scratch:
+        stale = [root / LESIONS] if _legend(root).get("LesionThreshold") and not study.threshold else []
+        with outputs.staged(root, force=True, removing=[file for file in stale if file.exists()]) as scratch:
             _write_curves(scratch, scans, summaries)
-            _write_organs(scratch, scans, summaries, statuses, window or _earlier_window(root))
-            _write_lesions(scratch, [scans[name] for name in summaries])
+            _write_organs(scratch, scans, summaries, statuses, study)
+            _write_lesions(scratch, [scans[name] for name in summaries if study.threshold])
             rows = ([*scan.keys.values(), statuses[name]] for name, scan in scans.items())
             write_tsv(scratch / STATUS, [*_KEYS, "status"], rows)
             _write_page(scratch, scans, summaries, statuses, str(jobs[0].protocol.settings.method))
@@ -91,9 +118,8 @@ def _status(scan: _Scan, protocol: str) -> str:
     return "outdated" if scan.open is None and status in ("done", "outdated") else "pending"
 
 
-def _earlier_window(root: Path) -> Window | None:
-    minutes = read_json(root / LEGEND).get("Minutes") if (root / LEGEND).exists() else None
-    return Window.parse(minutes) if minutes else None
+def _legend(root: Path) -> dict[str, Any]:
+    return read_json(root / LEGEND) if derivatives.is_signed(root / LEGEND) else {}
 
 
 def _write_curves(folder: Path, scans: dict[str, _Scan], summaries: dict[str, Summary]) -> None:
@@ -117,20 +143,17 @@ def _write_organs(
     scans: dict[str, _Scan],
     summaries: dict[str, Summary],
     statuses: dict[str, str],
-    window: Window | None,
+    study: Study,
 ) -> None:
-    rows = [
-        scans[name].keys
-        | {"group": scans[name].group}
-        | cells
-        | {"status": statuses[name], "warnings": len(summary.member.warnings)}
-        for name, summary in summaries.items()
-        for cells in organ_table.cells(summary.rows, summary.member, window)
-    ]
+    window, rows = Window.parse(study.minutes) if study.minutes else None, []
+    for name, (member, organs, _) in summaries.items():
+        first = scans[name].keys | {"group": scans[name].group}
+        last = {"status": statuses[name], "warnings": len(member.warnings)}
+        rows += [first | cells | last for cells in organ_table.cells(organs, member, window)]
     in_suv = bool(rows) and all(row["units"] == SUV_UNITS for row in rows)
     titles = _write_rows(folder / ORGANS, rows, [*_KEYS, "group", "organ"], _SUV_TITLES if in_suv else {})
-    legend = derivatives.provenance({}, SUV_UNITS if in_suv else None) | {"Minutes": window and str(window)}
-    write_json(folder / LEGEND, legend | {"Columns": titles})
+    legend = derivatives.provenance({}, SUV_UNITS if in_suv else None) | {"Minutes": study.minutes}
+    write_json(folder / LEGEND, legend | {"LesionThreshold": study.threshold, "Columns": titles})
 
 
 def _write_lesions(folder: Path, scans: Sequence[_Scan]) -> None:
@@ -164,7 +187,7 @@ def _write_page(
 
 
 def _keep_users_columns(root: Path, scratch: Path) -> None:
-    ours = read_json(root / LEGEND).get("Columns", ()) if (root / LEGEND).exists() else ()
+    ours = _legend(root).get("Columns", ())
     keys = {
         STATUS: ["scan"],
         CURVES: ["scan", "index", "frame"],
