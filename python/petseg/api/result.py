@@ -78,8 +78,8 @@ class Result(Contents, Editable):
     ) -> "Result":
         """A copy whose curves are corrected for partial volume. The scan is read once more.
 
-        Give `fwhm` in mm or as "auto", and perhaps `method` or `inner_percent`; or all as `options`. What is not given is as in the
-        earlier correction. With neither, it is this result.
+        Give `fwhm` in mm or as "auto", and perhaps `method` or `inner_percent`; or all as `options`. What is not given
+        is as in the earlier correction. With neither, it is this result.
 
         Example:
             >>> result.corrected(fwhm=1.9).correction.curves["liver"]

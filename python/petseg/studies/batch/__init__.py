@@ -50,7 +50,7 @@ def batch(
         workers: The most scans at a time. Default: what the CPUs and the memory allow.
         threads: For all workers together, or on Dask for each scan. Default: every CPU allowed.
         scheduler: The address of a Dask scheduler whose workers see the same files.
-        force: Segment again what is done, and replace another scan's result of the same name. Manual edits are kept even so.
+        force: Segment again what is done, and replace another scan's result of the same name. Manual edits stay.
         on_scan: Hears each outcome as soon as it is known.
         options: Any field of `Settings`, or an option for reading such as `frames` or `series`.
 

@@ -24,7 +24,7 @@ from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
 from petseg.studies.batch.listing import Entry
-from petseg.studies.batch.organs import Organ, renumbered
+from petseg.studies.batch.organs import Organ, named_anatomy, renumbered
 from petseg.studies.batch.records import Record
 
 Status = Literal["done", "skipped", "kept", "failed"]
@@ -246,7 +246,10 @@ def _segment(job: Job) -> Result:
     guides: dict[str, Any] = entry.guides
     if "anatomy" in guides:  # the numbering comes before the correction and the fits, which speak of the names
         later: dict[str, Any] = dict.fromkeys(names(CorrectionSettings, FitSettings))
+        with notes.recorded() as heard:
+            guides = guides | {"anatomy": named_anatomy(guides["anatomy"], scan.grid)}
         found = segment(scan, replace(settings, **later), report=job.report, **guides)
+        found = replace(found, warnings=notes.joined(heard, found.warnings))
         result = quantify(renumbered(found, job.organs), settings)
     else:
         result = segment(scan, settings, report=job.report, **guides)

@@ -15,9 +15,10 @@ from petseg._core import PetsegError
 from petseg.api.result import Result
 from petseg.io import outputs
 from petseg.io.labels.label_tables import read_label_table
-from petseg.io.labels.loading import load_names
+from petseg.io.labels.loading import load_labels, load_names
 from petseg.io.text.tables import write_tsv
-from petseg.model.segmentation import default_color
+from petseg.model.grid import Grid
+from petseg.model.segmentation import Segmentation, default_color
 from petseg.qc import cohort
 from petseg.studies.batch.listing import Entry
 
@@ -69,6 +70,12 @@ def _organ(name: str) -> str:
     return re.sub(r"^segment_(?=\d+$)", "anatomy_", name)
 
 
+def named_anatomy(path: Path, grid: Grid) -> Segmentation:
+    """An anatomy on a scan's grid, in which every label has the name that it has in the cohort's table."""
+    anatomy = load_labels(path, grid)
+    return replace(anatomy, names={label: _organ(anatomy.name(label)) for label in anatomy.sizes})
+
+
 def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
     """Each organ's largest region with its number, name and colour. Its other parts, and all else, count from 1001."""
     old, curves = result.segmentation, result.curves
@@ -77,7 +84,7 @@ def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
     parts: Counter[str] = Counter()
     numbers, names, colors = {}, {}, {}
     for label in sorted(old.sizes, key=lambda label: -old.sizes[label]):
-        name = _organ(old.names.get(label, ""))
+        name = old.names.get(label, "")
         parts[name] += 1
         organ = organs.get(name)
         numbers[label] = number = organ.label if organ and parts[name] == 1 else next(free)
@@ -85,13 +92,10 @@ def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
             names[number] = cohort.part_name(name, parts[name])
         if organ:
             colors[number] = _tint(organ.color, parts[name])
-    if tree := old.hierarchy:  # a later cut names its regions from here
-        zones = {zone: _organ(name) for zone, name in tree.zone_names.items()}
-        tree = replace(tree, legend=replace(tree.legend, names=tree.legend.names | zones))
     columns = {title: {numbers[n]: text for n, text in cells.items()} for title, cells in old.columns.items()}
     # A part's new name no longer tells its organ.
     columns["organ"] = {numbers[label]: word for label in old.sizes if (word := old.organ(label))}
-    new = replace(old, runs=old.runs.mapped(numbers), names=names, colors=colors, hierarchy=tree, columns=columns)
+    new = replace(old, runs=old.runs.mapped(numbers), names=names, colors=colors, columns=columns)
     order, rising = np.argsort([numbers[label] for label in curves.labels]), tuple(sorted(numbers.values()))
     values, volumes = curves.values[:, order], curves.volumes_mm3[order]
     counts = None if curves.counts is None else curves.counts[:, order]
