@@ -1,9 +1,10 @@
 """Partial-volume correction for anyone's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from petseg import pvc
-from petseg._base import runtime
+from petseg._base import notes, runtime
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
 from petseg.io.text.timing_files import Frames
@@ -37,6 +38,9 @@ def correct(
         >>> correction.curves["thyroid"], correction.uncorrected["thyroid"], correction.quality[7].recovery
     """
     options = pvc.Options(fwhm, method, inner_percent)
-    with runtime.threads(threads):
+    with runtime.threads(threads), notes.recorded() as heard:
         scan = load_scan(scan, frames=frames, keep=options.makes_image)
-        return pvc.correct(scan, load_labels(labels, scan.grid), options)
+        found = pvc.correct(scan, load_labels(labels, scan.grid), options)
+    said = notes.joined(scan.warnings, heard)
+    curves, uncorrected = (replace(each, warnings=said) for each in (found.curves, found.uncorrected))
+    return replace(found, curves=curves, uncorrected=uncorrected)

@@ -1,81 +1,37 @@
 """The input function from the image."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from petseg import pvc
-from petseg._base import runtime
+from petseg import bodies, organs, pvc
+from petseg._base import notes, runtime
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.io import outputs
+from petseg.features import Mask
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
-from petseg.io.text.sidecar import write_json
-from petseg.io.text.tables import write_tsv
+from petseg.io.text.blood import BloodSource, load_blood
 from petseg.io.text.timing_files import Frames
-from petseg.kinetics.input_function import first_pass
+from petseg.kinetics import input_function
+from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
-from petseg.model.timing import Timing
-from petseg.store import corrections, derivatives
+from petseg.store import derivatives, folder
+from petseg.store.blood import write_input_function
 
-SEG = "blood"
+_UNNAMED = 10_000
+"""Added to a subject's number, it is the label of that subject's body outside the organs."""
 
 
-@dataclass(frozen=True, eq=False)
-class InputFunction:
-    """The whole-blood curve, without correction for plasma fraction or metabolites.
-
-    Attributes:
-        values: Corrected for partial volume, in the scan's units.
-        uncorrected: The plain mean of the whole pool.
-        timing: The scan's.
-        voxels: Those that were averaged, as region 1.
-        correction: The correction of the pool, with its recovery and noise gain.
-        shows_bolus: Whether the frames are early and short enough for the peak to mean something.
-        notes: What limits the curve; each was also a warning.
-        name: What the files are named after.
-    """
-
-    values: NDArray[np.float64]
-    uncorrected: NDArray[np.float64]
-    timing: Timing
-    voxels: Segmentation
-    correction: pvc.Correction
-    shows_bolus: bool
-    notes: tuple[str, ...]
-    name: str
+class InputFunction(input_function.InputFunction):
+    __doc__ = input_function.InputFunction.__doc__
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write all the files of docs/input-function.md or none. `force` overwrites earlier ones."""
-        folder, prefix, units = (
-            Path(folder).expanduser(),
-            derivatives.prefix(self.name, SEG),
-            self.correction.curves.units,
-        )
-        columns = {
-            "time": (self.timing.middle, "s"),
-            "whole_blood_radioactivity": (self.values, units),
-            "uncorrected": (self.uncorrected, units),
-            "frame_start": (self.timing.start, "s"),
-            "frame_end": (self.timing.end, "s"),
-        }
-        sidecar = derivatives.provenance(self.voxels.settings, units)
-        sidecar |= {title: {"Units": unit or "n/a"} for title, (_, unit) in columns.items()}
-        sidecar |= {"ShowsBolus": self.shows_bolus, "Warnings": list(self.notes)} | corrections.describe(
-            self.correction
-        )
-        outputs.check_free(folder, prefix, force=force)
-        with outputs.staged(folder, force=force) as scratch:
-            base, rows = scratch / prefix, np.column_stack([values for values, _ in columns.values()]).tolist()
-            write_tsv(derivatives.file(base, "inputfunction.tsv"), list(columns), rows)
-            write_json(derivatives.file(base, "inputfunction.json"), sidecar)
-            derivatives.write_segmentation(base, self.voxels, units)
+        _save(self, Path(folder).expanduser(), force)
 
 
 def blood(
@@ -85,58 +41,71 @@ def blood(
     region: LabelSource | None = None,
     label: int | str | None = None,
     mask: LabelSource | None = None,
-    inner_percent: float = first_pass.INNER_PERCENT,
+    subject: int | None = None,
+    samples: BloodSource | None = None,
+    population: BloodSource | None = None,
+    inner_percent: float = input_function.Options.inner_percent,
     frames: Frames | None = None,
     threads: int | None = None,
 ) -> InputFunction:
     """Find the arterial blood pool, or take `region`, and give its curve corrected for partial volume.
 
+    A curve that is not blood, or that spill, motion or a failed frame has spoilt, is refused.
+
     Args:
         scan: A path, an array of shape (x, y, z, frames), a nibabel image or a Scan.
-        fwhm: The resolution of the reconstructed image in mm: one width, or one for each of its axes.
+        fwhm: The resolution of the reconstructed image in mm: one width, one for each of its axes, or "auto".
         region: The pool's outline, or a label image that holds it, on any grid. Default: it is found.
         label: The pool's number or name, where `region` has several. The others then help the correction.
-        mask: Look for the pool only where this is not 0, such as in one of several animals.
+        mask: Look for the pool only where this is not 0.
+        subject: The number of one of several animals, as `segment` counts them.
+        samples: A blood file with late samples of whole blood, which mend a curve that spill or motion has spoilt.
+        population: A blood file with a typical curve. It is scaled to the samples or the image, and fills their gaps.
         inner_percent: Average this share of the pool, farthest from its border.
         frames: The frame times, in place of those found.
         threads: How many to use; the result does not depend on it. Default: every CPU allowed.
 
     Example:
-        >>> curve = petseg.blood("water_pet.nii.gz", fwhm=6.7)
+        >>> curve = petseg.blood("water_pet.nii.gz", fwhm="auto")
         >>> curve.timing.middle, curve.values
     """
-    options = pvc.Options(fwhm, "gtm", inner_percent)
-    if (region is None and label is not None) or (region is not None and mask is not None):
-        raise SettingsError("--label chooses within --region, and --mask limits the search without it. Leave one out.")
-    with runtime.threads(threads):
+    resolution = pvc.Options(fwhm, "gtm", inner_percent)
+    if (region is None and label is not None) or (region is not None and not (mask is None and subject is None)):
+        raise SettingsError(
+            "--label chooses within --region, and --mask and --subject limit the search without it. Leave one out."
+        )
+    with runtime.threads(threads), notes.recorded() as heard:
+        sampled, typical = (None if source is None else load_blood(source) for source in (samples, population))
+        options = input_function.Options(subject, sampled, typical, inner_percent)
         scan = load_scan(scan, frames=frames)
-        timing, notes = scan.since_injection("The input function"), []
+        scan.require_timing("The input function")
         if region is None:
-            within = None if mask is None else load_labels(mask, scan.grid).labels > 0
-            pools, lag = first_pass.find_pools(scan, options.fwhm_voxels(scan.grid), within)
-            number, notes = 1, [first_pass.UNORDERED] if lag is None else []
+            inside = None if mask is None else load_labels(mask, scan.grid).labels > 0
+            found = input_function.derive(scan, *_anatomy(scan, inside, resolution), options)
         else:
             pools = load_labels(region, scan.grid)
-            number = _choose(pools, label)
-        # The other regions are only there to help, so their problems are not the user's.
-        with warnings.catch_warnings(action="ignore"):
-            correction = pvc.correct(scan, pools, options)
-        inner = pvc.inner_labels(pools, options) == number
+            found = input_function.from_region(scan, pools, _choose(pools, label), resolution, options)
+    return InputFunction(**vars(replace(found, notes=notes.joined(scan.warnings, heard))))
 
-    correction = replace(correction, quality={number: correction.quality[number]})
-    if number not in correction.curves.labels:
-        raise PetsegError(f"{correction.warnings[0]} Check that the region belongs to this scan.")
-    values, uncorrected = correction.curves[number], correction.uncorrected[number]
-    if region is None and not first_pass.falls(values):
-        raise PetsegError(first_pass.NO_BOLUS)
-    bolus = first_pass.bolus_problem(values, timing)
-    notes += filter(None, [bolus, first_pass.spill_problem(values, uncorrected, timing), *correction.warnings])
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    settings = {"region": "found" if region is None else "given"}
-    voxels = Segmentation(inner, scan.grid, {1: "blood"}, settings=settings)
-    timing = scan.require_timing("The input function")
-    return InputFunction(values, uncorrected, timing, voxels, correction, bolus is None, tuple(notes), scan.name)
+
+def prefix(name: str, subject: int | None) -> str:
+    """What the names of the files begin with."""
+    return derivatives.prefix(name if subject is None else f"{name}_desc-subject{subject}", derivatives.BLOOD)
+
+
+def _anatomy(scan: Scan, mask: Mask | None, resolution: pvc.Options) -> tuple[Segmentation, pvc.Options]:
+    """The subjects with their named organs, and the resolution settled from the same pass."""
+    found = bodies.read(scan, mask)
+    resolution = resolution.settled(scan, found.mean)
+    named = organs.Organs.none(scan.grid)
+    labels = np.where(named.labels > 0, named.labels, (found.subjects + np.uint32(_UNNAMED)) * found.mask)
+    owners = {_UNNAMED + subject: str(subject) for subject in range(1, int(found.subjects.max()) + 1)}
+    columns = {
+        "organ": {number: organ.organ for number, organ in named.found.items()},
+        "subject": owners | {number: str(organ.subject) for number, organ in named.found.items()},
+    }
+    names = {number: organ.name for number, organ in named.found.items()}
+    return Segmentation(labels, scan.grid, names, columns=columns), resolution
 
 
 def _choose(pools: Segmentation, label: int | str | None) -> int:
@@ -150,3 +119,13 @@ def _choose(pools: Segmentation, label: int | str | None) -> int:
             f"Give --label with the number or name of one of {listed(list(present.values()), 30)}."
         )
     return matching[0]
+
+
+def _save(found: InputFunction, place: Path, force: bool) -> None:
+    def write(base: Path) -> None:
+        write_input_function(base, found)
+        derivatives.write_segmentation(base, found.voxels, found.blood.units)
+
+    base = place / prefix(found.name, found.subject)
+    folder.check_free(place, base.name, force=force)
+    folder.add(base, write, force=force, labels=found.voxels)

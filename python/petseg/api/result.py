@@ -36,6 +36,7 @@ class Result(Contents, Editable):
         images: Further images that the method made, by the end of their file name.
         other_curves: Further curves that it made, by their file name's `desc` entity.
         correction: The curves corrected for partial volume, and how far to trust them; None without a FWHM.
+        input_functions: The arterial blood from the image, one for each subject, where a model needed it.
         overview: What the report shows of the scan; None in a result that was made without a report.
         fits: The kinetic models that were fitted, by their names.
         seg: The word after seg- in the files' names; None for the method's name.

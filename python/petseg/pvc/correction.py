@@ -1,5 +1,6 @@
 """The steps of a correction, and its result."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, dou
 from petseg.pvc.unmixing import unmix
 
 MAX_REGIONS = 2000
+_NUMBERED = re.compile(r"(segment|hot_spot)(_\d+)+")
+"""The names of regions that are no organ, and that nobody has named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ class Correction:
 
         Where no region has a name, it speaks of all but the specks. `quality` has every region.
         """
-        concerned = [q for q in self.quality.values() if q.name != f"segment_{q.label}"]
+        concerned = [q for q in self.quality.values() if not _NUMBERED.fullmatch(q.name)]
         if not concerned:
             specks = np.array(self.uncorrected.labels)[self.uncorrected.volumes_mm3 < self.options.resolution_mm3]
             concerned = [self.quality[label] for label in sorted(self.quality.keys() - set(specks))]

@@ -1,4 +1,4 @@
-"""Finding faults in a scan from small copies of its frames, of shape (frames, x, y, z). Each gives sentences."""
+"""Finding faults in a scan from small copies of its frames, of shape (frames, x, y, z)."""
 
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -22,40 +22,60 @@ _LIKENESS = 0.9
 """Frames that correlate less after the shift show the bolus or only noise, and cannot be compared."""
 
 
-def empty_frames(frames: Images) -> list[str]:
-    """Frames with no activity, and frames with far less than those on both sides."""
+def failed_frames(frames: Images) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which frames have no activity, and which have far less than those on both sides."""
     totals = frames.sum(axis=(1, 2, 3), dtype=np.float64)
     empty = ~(frames > 0).any(axis=(1, 2, 3)) | (abs(totals) <= 1e-5 * totals.max())
     before, after = np.maximum.accumulate(totals), np.maximum.accumulate(totals[::-1])[::-1]
     lower = np.minimum(before, after)
-    faint = ~empty & (totals < 0.2 * lower) & (lower > 0.05 * totals.max())
+    return empty, ~empty & (totals < 0.2 * lower) & (lower > 0.05 * totals.max())
+
+
+def empty_frames(frames: Images) -> list[str]:
+    """`failed_frames` in words."""
+    empty, faint = failed_frames(frames)
     found = []
     if empty.any():
         late = empty[np.argmin(empty) :].any()
         advice = "Leave them out of any model fit." if late else "That is usual before the tracer arrives."
-        found.append(f"Empty frames: {_numbers(empty)}. {advice}")
+        found.append(f"Empty frames: {numbered(empty)}. {advice}")
     if faint.any():
         found.append(
-            f"Nearly empty frames: {_numbers(faint)}, with under a fifth of the activity before and after. "
+            f"Nearly empty frames: {numbered(faint)}, with under a fifth of the activity before and after. "
             "Check their reconstruction and scale."
         )
     return found
 
 
-def _numbers(chosen: NDArray[np.bool_]) -> str:
+def numbered(chosen: NDArray[np.bool_]) -> str:
     """Like "1-3, 7", counted from 1."""
     runs = [list(run) for on, run in groupby(range(1, len(chosen) + 1), lambda number: chosen[number - 1]) if on]
     return listed([f"{run[0]}-{run[-1]}" if run[1:] else f"{run[0]}" for run in runs])
 
 
-class _Move(NamedTuple):
+class Move(NamedTuple):
+    """A shift between two frames, which count from 0."""
+
     mm: float
     before: int
     after: int
 
+    def __str__(self) -> str:
+        return f"about {self.mm:.2g} mm between frames {self.before + 1} and {self.after + 1}"
+
 
 def motion(frames: Images, block_mm: NDArray[np.float64], scan: Scan) -> list[str]:
-    """Shifts of the body, or of a part, by more than a voxel: from one frame to the next, or slowly."""
+    """The `moves` of about a voxel or more, in words."""
+    if not (found := moves(frames, block_mm, 0.9 * scan.grid.voxel_mm.min())):
+        return []
+    return [
+        f"Possible motion: {listed(list(map(str, found)), 4)}. Regions then mix tissues at their borders, and their "
+        "curves may jump. Look at these frames, and correct the motion before segmenting."
+    ]
+
+
+def moves(frames: Images, block_mm: NDArray[np.float64], least_mm: float) -> list[Move]:
+    """Shifts of the body, or of a part, by more than `least_mm`: from one frame to the next, or else slowly."""
     frames = np.maximum(frames, 0)
     mean = frames.mean(axis=0)
     body = mean > mean.mean() / 2
@@ -69,19 +89,12 @@ def motion(frames: Images, block_mm: NDArray[np.float64], scan: Scan) -> list[st
     shapes = {index: _blur(np.tanh(frames[index] / levels[index])) for index in usable}
     along = int(np.argmax(body.shape * block_mm))
 
-    def moves(pairs: list[tuple[int, int]]) -> list[_Move]:
-        found = (_Move(_distance(shapes[a], shapes[b], along, block_mm), a, b) for a, b in pairs)
-        return [move for move in found if move.mm > 0.9 * scan.grid.voxel_mm.min()]
+    def between(pairs: list[tuple[int, int]]) -> list[Move]:
+        found = (Move(_distance(shapes[a], shapes[b], along, block_mm), a, b) for a, b in pairs)
+        return [move for move in found if move.mm > least_mm]
 
     earlier = usable[-3 :: -max(len(usable) // 8, 1)]
-    found = moves(list(pairwise(usable))) or sorted(moves([(index, usable[-1]) for index in earlier]))[-1:]
-    if not found:
-        return []
-    places = [f"about {move.mm:.2g} mm between frames {move.before + 1} and {move.after + 1}" for move in found]
-    return [
-        f"Possible motion: {listed(places, 4)}. Regions then mix tissues at their borders, and their curves may jump. "
-        "Look at these frames, and correct the motion before segmenting."
-    ]
+    return between(list(pairwise(usable))) or sorted(between([(index, usable[-1]) for index in earlier]))[-1:]
 
 
 def _blur(image: Images) -> Images:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from petseg._base import notes
 from petseg.kinetics.fits import Fits
+from petseg.kinetics.input_function.curve import InputFunction
 from petseg.model.curves import Curves, Measured
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Segmentation
@@ -59,6 +60,7 @@ class Contents:
     warnings: tuple[str, ...] = ()
     other_corrections: tuple[Correction, ...] = ()
     lesions: Lesions | None = None
+    input_functions: tuple[InputFunction, ...] = ()
     outdated: dict[str, dict[str, Any]] = field(default_factory=dict)
     slice_times: NDArray[np.float64] | None = None
     suv_factors: NDArray[np.float32] | None = None

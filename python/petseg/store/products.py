@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from petseg.io import outputs
-from petseg.store import corrections, derivatives, extras, fits, hierarchy, history, lesions, manual_work, overviews
+from petseg.store import (
+    blood,
+    corrections,
+    derivatives,
+    extras,
+    fits,
+    hierarchy,
+    history,
+    lesions,
+    manual_work,
+    overviews,
+)
 from petseg.store.contents import Contents
 
 
@@ -127,6 +138,14 @@ PRODUCTS = (
         defines=Basis.CORRECTION,
     ),
     Product(("pvc-*_pet.nii.gz", "pvc-*_pet.json"), OF_VOXELS, stays_on_disk=True),
+    Product(
+        blood.ENDINGS,
+        Basis.RUN,
+        blood.write_input_functions,
+        blood.read_input_functions,
+        defines=Basis.BLOOD,
+        is_ours=lambda *_: True,
+    ),
     Product(
         _pairs("desc-*_tacs"),
         Basis.RUN,

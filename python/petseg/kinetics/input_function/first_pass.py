@@ -1,11 +1,10 @@
-"""Finding the arterial blood pool from the bolus's first pass.
+"""Finding the heart from the bolus's first pass.
 
 Blood is where activity rises and falls again within a minute or two. The area of that first pass is the same on both
-sides of the heart, and less in every tissue. The injection vein is brighter still, but thin. Of the thick and bright
-blood, the part that fills last has crossed the lungs, and is arterial. Lengths follow from the size of the body.
+sides of the heart, and less in every tissue. The injection vein is brighter still, but thin. Lengths follow from the
+size of the body.
 """
 
-import warnings
 from collections.abc import Iterator
 from itertools import combinations, islice
 from typing import NamedTuple
@@ -14,16 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import regions
-from petseg._base import runtime
-from petseg._base.arrays import Box, Doubles
-from petseg._core import PetsegError
-from petseg.bodies.mask import body_mask
+from petseg._base.arrays import Doubles
 from petseg.features import Mask, bounding_box
 from petseg.filters import SIGMA_PER_FWHM, gaussian
-from petseg.model.grid import Grid
+from petseg.kinetics.input_function.landmarks import Landmarks
 from petseg.model.scan import Scan, Volume
-from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
+
+__all__ = ["CHAMBER", "HEART", "Heart", "Window", "find_heart", "heart_likeness", "trunk_radius", "windows"]
 
 # Seconds.
 PASS, WASHOUT = 30, 60
@@ -31,8 +28,6 @@ PASS, WASHOUT = 30, 60
 SEARCH, SEARCH_STEP = 180, 10
 """First passes that begin in this long after the injection are tried, this far apart."""
 LONGEST_FRAME = 120
-BOLUS_FRAME = 10
-"""Longer frames blunt a bolus."""
 
 # Shares of the trunk's radius, which is about 150 mm in a person and 25 mm in a rat.
 CHAMBER = 0.14
@@ -42,167 +37,98 @@ HEART = 0.75
 
 COARSE_VOXELS = 3_000_000
 MAX_POINTS = 10_000
-INNER_PERCENT = 20.0
-
-NO_BOLUS = "The frames show no bolus: nowhere does the activity rise and fall. Give the blood pool with --region."
-UNORDERED = (
-    "The frames are too long to show which side of the heart fills first, so the pool was chosen by its place "
-    "and may hold blood of both sides."
-)
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     """The frames of a possible first pass, and those after it."""
 
     bright: range
     dark: range
 
 
-def find_pools(scan: Scan, fwhm_voxels: Doubles, within: Mask | None = None) -> tuple[Segmentation, float | None]:
-    """Outline the blood in and around the heart, in two passes over the first minutes.
+class Heart(NamedTuple):
+    """Where and when the first pass is strongest.
 
-    Args:
-        scan: With timing, starting at the injection and with the heart in view.
-        fwhm_voxels: The resolution along x, y and z.
-        within: Look only here, such as in one of several animals.
-
-    Returns:
-        The left heart with the arteries that join it as region 1, and the other blood as region 2. Then the seconds by
-        which it lags behind that, roughly; None where the frames do not show the order.
+    Attributes:
+        centre: A voxel in the brightest thick blood.
+        trunk_mm: The trunk's radius.
+        window: The frames of the first pass there.
+        named: Whether it lies in the organ that is named heart.
     """
-    timing = scan.since_injection("Finding the blood pool")
-    windows = _windows(timing)
-    sigma = fwhm_voxels * SIGMA_PER_FWHM
-    with runtime.stage("Finding the heart"):
-        centre, trunk_mm, window = _find_heart(scan, timing, windows, sigma, within)
-    with runtime.stage("Finding the arterial blood"):
-        reach = np.ceil(HEART * trunk_mm / scan.grid.voxel_mm).astype(int)
-        box = tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(centre, reach, strict=True))
-        chamber = CHAMBER * trunk_mm / scan.grid.voxel_mm
-        # An outline that followed the noise would pick the voxels that are bright by chance.
-        first_pass, bright, arrival = _first_pass(scan, timing, window, box, chamber / 6)
-        if within is not None:
-            first_pass *= within[box]
-        blood = _blood(first_pass, bright, chamber, fwhm_voxels)
-        arterial, lag = _arterial_side(blood, arrival, scan.grid)
-        if (chamber / fwhm_voxels).mean() > 2.5:
-            # A pool this large needs little correction, so it can spare its dimmer voxels, which hold thin walls.
-            arterial &= first_pass >= np.quantile(first_pass[arterial], 0.4)
-    labels = np.zeros(scan.grid.shape, np.uint32, order="F")
-    labels[box] = 2 * blood - arterial
-    return Segmentation(labels, scan.grid, {1: "blood"}), lag
+
+    centre: NDArray[np.intp]
+    trunk_mm: float
+    window: Window
+    named: bool
 
 
-def falls(curve: Doubles) -> bool:
-    """Whether a curve drops after its peak, as blood's does after any injection."""
-    return bool(curve[curve.argmax() :].min() < 0.7 * curve.max())
+def windows(timing: Timing) -> list[Window]:
+    """The first passes that frames with these times since the injection could show."""
 
-
-def bolus_problem(curve: Doubles, timing: Timing) -> str | None:
-    """Why a blood curve, with times since the injection, does not show the bolus; None if it does."""
-    peak = int(curve.argmax())
-    if timing.start[0] > BOLUS_FRAME and peak == 0:
-        cause = f"the first starts {timing.start[0]:g} s after the injection. The curve lacks its beginning"
-    elif timing.duration[peak] > BOLUS_FRAME:
-        cause = (
-            f"the curve peaks in one of {timing.duration[peak]:g} s, and a bolus needs {BOLUS_FRAME} s or less. "
-            "The area under the curve holds, but the true peak is higher and its time is unknown"
-        )
-    elif peak == 0:
-        cause = "the curve is highest in the first. Its rise, and perhaps its peak, came earlier"
-    elif not falls(curve):
-        cause = "the curve does not fall after its peak. Check that the region is blood"
-    else:
-        return None
-    return f"The frames cannot show the bolus: {cause}."
-
-
-def spill_problem(corrected: Doubles, uncorrected: Doubles, timing: Timing) -> str | None:
-    """A caution if what was measured is largely not blood; otherwise None."""
-    area, measured = timing.duration @ corrected, timing.duration @ uncorrected
-    if measured <= 1.5 * area:
-        return None
-    return (
-        f"{min(1 - area / measured, 1) if measured > 0 else 1:.0%} of the pool's signal is spill from the tissue "
-        "around it, so the curve after the first pass is unreliable. Check it against blood samples."
-    )
-
-
-def _windows(timing: Timing) -> list[_Window]:
     def lasting(first: int, seconds: float) -> range:
         last = np.searchsorted(timing.end, timing.start[first] + seconds - 0.5)
         return range(first, min(last + 1, len(timing)))
 
-    windows, earliest = [], -np.inf
+    found, earliest = [], -np.inf
     for first, (start, end) in enumerate(zip(timing.start, timing.end, strict=True)):
         bright = lasting(first, PASS)
         if end > 0 and earliest <= start <= SEARCH and end - start <= LONGEST_FRAME and bright.stop < len(timing):
-            windows.append(_Window(bright, lasting(bright.stop, WASHOUT)))
+            found.append(Window(bright, lasting(bright.stop, WASHOUT)))
             earliest = start + SEARCH_STEP
-    if not windows:
-        raise PetsegError(
-            f"The frames cannot show the bolus, so the blood pool cannot be found: the first of {len(timing)} lasts "
-            f"from {timing.start[0]:g} to {timing.end[0]:g} s after the injection. It takes frames of at most "
-            f"{LONGEST_FRAME} s in the first {SEARCH} s, and more after them. Give the pool with --region."
-        )
-    return windows
+    return found
 
 
-def _smooth_frames(scan: Scan, count: int, box: Box, sigma: Doubles) -> Iterator[Volume]:
-    for frame in islice(scan.frames(), count):
-        part = frame[box]
-        yield gaussian(part if np.isfinite(part).all() else np.nan_to_num(part, posinf=0, neginf=0), sigma)
+def find_heart(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Landmarks) -> Heart | None:
+    """Search the subject in one pass over the first minutes. None if nothing in it rises and falls.
 
-
-def _find_heart(
-    scan: Scan, timing: Timing, windows: list[_Window], sigma: Doubles, within: Mask | None
-) -> tuple[NDArray[np.intp], float, _Window]:
-    """A voxel in the brightest thick blood, the trunk's radius in mm, and the window of the first pass there."""
+    The organ that is named heart is preferred, unless the first pass is over twice as strong elsewhere.
+    """
     spacing = np.cbrt(scan.grid.n_voxels * scan.grid.voxel_mm3 / COARSE_VOXELS)
     step = np.maximum(np.rint(spacing / scan.grid.voxel_mm), 1).astype(int)
     coarse = tuple(slice(None, None, int(every)) for every in step)
-    shape = np.broadcast_to(0, scan.grid.shape)[coarse].shape
-    grid = Grid((shape[0], shape[1], shape[2]), scan.grid.affine * [*step, 1])
+    body, tried = landmarks.body(coarse), windows(timing)
+    if not tried or not body.any():
+        return None
+    box, voxel_mm = bounding_box(body), scan.grid.voxel_mm * step
+    body, heart = body[box], landmarks.heart(coarse)[box]
+    trunk_mm = trunk_radius(body, voxel_mm)
 
     # The mean of any run of frames is the difference of two running totals.
-    edges = {edge for window in windows for edge in (window.bright.start, window.dark.start, window.dark.stop)}
-    totals = {0: (total := np.zeros(shape, np.float32, order="F"))}
-    for index, frame in enumerate(_smooth_frames(scan, max(edges), (), np.maximum(sigma, step / 2))):
-        total = total + frame[coarse] * np.float32(timing.duration[index])
+    edges = {edge for window in tried for edge in (window.bright.start, window.dark.start, window.dark.stop)}
+    totals = {0: (total := np.zeros(body.shape, np.float32, order="F"))}
+    for index, frame in enumerate(_smooth_frames(scan, max(edges), np.maximum(fwhm_voxels * SIGMA_PER_FWHM, step / 2))):
+        total = total + frame[coarse][box] * np.float32(timing.duration[index])
         if index + 1 in edges:
             totals[index + 1] = total
-    body = body_mask(total, grid) & (True if within is None else within[coarse])
-    if not body.any():
-        raise PetsegError(NO_BOLUS)
-    trunk_mm, box = _trunk_radius(body, grid), bounding_box(body)
 
     def mean(frames: range) -> Volume:
-        return (totals[frames.stop][box] - totals[frames.start][box]) / np.float32(timing.duration[frames].sum())
+        return (totals[frames.stop] - totals[frames.start]) / np.float32(timing.duration[frames].sum())
 
-    def best_in(window: _Window) -> tuple[float, NDArray[np.intp], _Window]:
+    def best_in(window: Window) -> tuple[float, NDArray[np.intp], Window]:
         bright = mean(window.bright)
-        first_pass = bright - mean(window.dark)
-        points, scores = _score(first_pass, bright, body[box], 0.05, CHAMBER * trunk_mm / grid.voxel_mm)
+        points, scores = heart_likeness(bright - mean(window.dark), bright, body, 0.05, CHAMBER * trunk_mm / voxel_mm)
+        scores = scores * np.where(heart[tuple(points.T)], 2, 1)
         return scores.max(), points[scores.argmax()], window
 
-    _, heart, window = max(map(best_in, windows), key=lambda found: found[0])
-    return (heart + [side.start for side in box]) * step, trunk_mm, window
+    score, point, window = max(map(best_in, tried), key=lambda found: found[0])
+    centre = (point + [side.start for side in box]) * step
+    return Heart(centre, trunk_mm, window, bool(heart[tuple(point)])) if score > 0 else None
 
 
-def _trunk_radius(body: Mask, grid: Grid) -> float:
+def trunk_radius(body: Mask, voxel_mm: Doubles) -> float:
     """That of a disc as large as the body's widest cross-section, which is the same however much of it is in view."""
     pieces = regions.components(body)
-    sizes = np.bincount(pieces[body])
-    if (sizes > sizes.max() / 2).sum() > 1:
-        warnings.warn("Several bodies are in view, and the blood is that of one. Choose it with --mask.", stacklevel=4)
-    largest = pieces == sizes.argmax()
-    areas = [
-        largest.sum(axis=across).max() * grid.voxel_mm[list(across)].prod() for across in combinations(range(3), 2)
-    ]
+    largest = pieces == np.bincount(pieces[body]).argmax()
+    areas = [largest.sum(axis=across).max() * voxel_mm[list(across)].prod() for across in combinations(range(3), 2)]
     return float(np.sqrt(min(areas) / np.pi))
 
 
-def _score(
+def _smooth_frames(scan: Scan, count: int, sigma: Doubles) -> Iterator[Volume]:
+    for frame in islice(scan.frames(), count):
+        yield gaussian(frame if np.isfinite(frame).all() else np.nan_to_num(frame, posinf=0, neginf=0), sigma)
+
+
+def heart_likeness(
     first_pass: Volume, bright: Volume, mask: Mask, share: float, radius: Doubles
 ) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
     """The `share` of `mask` with the largest first pass, a row of indices each, and how much each looks like the heart.
@@ -220,68 +146,3 @@ def _score(
     around = np.array([map_coordinates(bright, (points + at).T, order=1, mode="nearest") for at in (*sphere, 0)])
     evenness = np.quantile(around, 0.25, axis=0) / np.maximum(around.max(axis=0), 1e-30)
     return points, first_pass[tuple(points.T)] * np.where(evenness >= 0.22, evenness, 0)
-
-
-def _first_pass(scan: Scan, timing: Timing, window: _Window, box: Box, sigma: Doubles) -> tuple[Volume, ...]:
-    """The size of the first pass in each voxel of `box`, the mean level during it, and its mean time.
-
-    The window is widened, so that it holds the whole pass on both sides of the heart whichever it was found on.
-    """
-    start, end = timing.start[window.bright[0]] - PASS / 3, timing.end[window.bright[-1]] + PASS / 3
-    first, stop = np.searchsorted(timing.middle, [start, end])
-    stop = min(stop, window.dark[-1])
-    window = _Window(range(first, stop), range(stop, window.dark.stop))
-    frames = np.stack([frame.T for frame in _smooth_frames(scan, window.dark.stop, box, sigma)]).T
-    bright, later = (np.average(frames[..., part], axis=-1, weights=timing.duration[part]) for part in window)
-    # What stays above the later level is the bolus itself, to which the heart's wall adds nothing.
-    excess = np.maximum(frames[..., window.bright] - later[..., None], 0) * timing.duration[window.bright]
-    return bright - later, bright, excess @ timing.middle[window.bright] / np.maximum(excess.sum(axis=-1), 1e-30)
-
-
-def _blood(first_pass: Volume, bright: Volume, chamber: Doubles, fwhm_voxels: Doubles) -> Mask:
-    """The voxels whose first pass is about that of the heart's chambers. Unmixed blood in a vein has more."""
-    points, scores = _score(first_pass, bright, np.ones_like(bright, bool), 0.1, chamber)
-    cores = tuple(points[scores > 0.6 * scores.max()].T)
-    if not scores.max() > 0 or (level := np.median(first_pass[cores])) < 0.17 * np.median(bright[cores]):
-        raise PetsegError(NO_BOLUS)
-    # The correction of a small pool depends on its outline, at half height. A large one can keep clear of the wall.
-    edge = np.interp((chamber / fwhm_voxels).mean(), [1.5, 3], [0.5, 0.7])
-    return (first_pass >= edge * level) & (first_pass <= 2 * level)
-
-
-def _arterial_side(blood: Mask, arrival: Volume, grid: Grid) -> tuple[Mask, float | None]:
-    """The pool that fills last, and its lag behind the rest. If the order does not show, the heart's left half."""
-    heart, depth = _thickest_piece(blood, grid)
-    split, lag, distinct = _two_groups(arrival[depth >= 0.4 * depth.max()])
-    if distinct:
-        late, late_depth = _thickest_piece(blood & (arrival > split), grid)
-        # A rim around the pool may seem late too, through spill from the wall, but it is no chamber.
-        if late_depth.max() >= 0.4 * depth.max():
-            return late, lag
-    if grid.oriented:
-        left_and_back = np.argwhere(heart) @ -grid.affine[:2, :3].sum(axis=0)
-        heart[heart] = left_and_back >= np.median(left_and_back)
-    return _thickest_piece(heart, grid)[0], None
-
-
-def _thickest_piece(mask: Mask, grid: Grid) -> tuple[Mask, Doubles]:
-    """The connected piece that holds the largest ball, and how many mm deep each voxel of `mask` lies."""
-    from scipy.ndimage import distance_transform_edt
-
-    box, depth, pieces = bounding_box(mask, 1), np.zeros(mask.shape), regions.components(mask)
-    depth[box] = distance_transform_edt(mask[box], grid.voxel_mm)
-    return pieces == np.bincount(pieces[depth == depth.max()]).argmax(), depth
-
-
-def _two_groups(times: Doubles) -> tuple[float, float, bool]:
-    """Otsu's split of `times`, the difference between the two groups' means, and whether they are really two."""
-    ordered = np.sort(np.clip(times, *np.percentile(times, [2, 98])), axis=None).astype(np.float64)
-    if np.ptp(ordered) < 0.1:
-        return 0, 0, False
-    early = np.arange(1, len(ordered))
-    late = len(ordered) - early
-    lags = -np.cumsum(ordered - ordered.mean())[:-1] * len(ordered) / (early * late)
-    explained = lags**2 * early * late / len(ordered) ** 2 / ordered.var()
-    best = explained.argmax()
-    # Splitting one bell curve explains 0.64 of its variance.
-    return float(ordered[best]), float(lags[best]), explained[best] >= 0.72
