@@ -19,8 +19,9 @@ from petseg.kinetics import input_function
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
-from petseg.store import derivatives, folder
+from petseg.store import derivatives
 from petseg.store.blood import write_input_function
+from petseg.store.folder import add, check_free
 
 _UNNAMED = 10_000
 """Added to a subject's number, it is the label of that subject's body outside the organs."""
@@ -31,7 +32,16 @@ class InputFunction(input_function.InputFunction):
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write all the files of docs/input-function.md or none. `force` overwrites earlier ones."""
-        _save(self, Path(folder).expanduser(), force)
+        from petseg.report.blood import page
+
+        def write(base: Path) -> None:
+            write_input_function(base, self)
+            derivatives.write_segmentation(base, self.voxels, self.blood.units)
+            derivatives.file(base, "report.html").write_text(page(self), "utf-8", newline="\n")
+
+        base = Path(folder).expanduser() / prefix(self.name, self.subject)
+        check_free(base.parent, base.name, force=force)
+        add(base, write, force=force, labels=self.voxels)
 
 
 def blood(
@@ -97,7 +107,7 @@ def _anatomy(scan: Scan, mask: Mask | None, resolution: pvc.Options) -> tuple[Se
     """The subjects with their named organs, and the resolution settled from the same pass."""
     found = bodies.read(scan, mask)
     resolution = resolution.settled(scan, found.mean)
-    named = organs.Organs.none(scan.grid)
+    named = organs.find(found)
     labels = np.where(named.labels > 0, named.labels, (found.subjects + np.uint32(_UNNAMED)) * found.mask)
     owners = {_UNNAMED + subject: str(subject) for subject in range(1, int(found.subjects.max()) + 1)}
     columns = {
@@ -119,13 +129,3 @@ def _choose(pools: Segmentation, label: int | str | None) -> int:
             f"Give --label with the number or name of one of {listed(list(present.values()), 30)}."
         )
     return matching[0]
-
-
-def _save(found: InputFunction, place: Path, force: bool) -> None:
-    def write(base: Path) -> None:
-        write_input_function(base, found)
-        derivatives.write_segmentation(base, found.voxels, found.blood.units)
-
-    base = place / prefix(found.name, found.subject)
-    folder.check_free(place, base.name, force=force)
-    folder.add(base, write, force=force, labels=found.voxels)

@@ -74,8 +74,8 @@ def motion(frames: Images, block_mm: NDArray[np.float64], scan: Scan) -> list[st
     ]
 
 
-def moves(frames: Images, block_mm: NDArray[np.float64], least_mm: float) -> list[Move]:
-    """Shifts of the body, or of a part, by more than `least_mm`: from one frame to the next, or else slowly."""
+def moves(frames: Images, block_mm: NDArray[np.float64], least_mm: float, parts: int = _PARTS) -> list[Move]:
+    """Shifts of one of the body's `parts` by more than `least_mm`: from one frame to the next, or else slowly."""
     frames = np.maximum(frames, 0)
     mean = frames.mean(axis=0)
     body = mean > mean.mean() / 2
@@ -90,7 +90,7 @@ def moves(frames: Images, block_mm: NDArray[np.float64], least_mm: float) -> lis
     along = int(np.argmax(body.shape * block_mm))
 
     def between(pairs: list[tuple[int, int]]) -> list[Move]:
-        found = (Move(_distance(shapes[a], shapes[b], along, block_mm), a, b) for a, b in pairs)
+        found = (Move(_distance(shapes[a], shapes[b], along, parts, block_mm), a, b) for a, b in pairs)
         return [move for move in found if move.mm > least_mm]
 
     earlier = usable[-3 :: -max(len(usable) // 8, 1)]
@@ -107,9 +107,9 @@ def _shifted(image: Images, axis: int, by: int) -> Images:
     return image.take(np.arange(image.shape[axis]) + by, axis, mode="clip")
 
 
-def _distance(first: Images, second: Images, along: int, block_mm: NDArray[np.float64]) -> float:
+def _distance(first: Images, second: Images, along: int, count: int, block_mm: NDArray[np.float64]) -> float:
     """The largest shift in mm that convincingly takes a part of `first` to `second`, or else 0."""
-    parts = zip(np.array_split(first, _PARTS, along), np.array_split(second, _PARTS, along), strict=True)
+    parts = zip(np.array_split(first, count, along), np.array_split(second, count, along), strict=True)
     shifts = [_shift(a, b) for a, b in parts if a.size >= 100]
     return max((float(np.linalg.norm(shift * block_mm)) for shift in shifts), default=0.0)
 

@@ -9,6 +9,7 @@ from petseg.model.segmentation import Segmentation
 from petseg.qc.overview import Overview, Watcher, painted
 
 if TYPE_CHECKING:
+    from petseg.kinetics.input_function.curve import InputFunction
     from petseg.pvc import Correction
     from petseg.spots.findings import Lesions
 
@@ -24,6 +25,8 @@ class Findings(Protocol):
     def curves(self) -> Curves: ...
     @property
     def correction(self) -> "Correction | None": ...
+    @property
+    def input_functions(self) -> "tuple[InputFunction, ...]": ...
     @property
     def overview(self) -> Overview | None: ...
     @property

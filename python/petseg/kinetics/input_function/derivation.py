@@ -44,9 +44,7 @@ class _Pool(NamedTuple):
     right_ventricle: Doubles | None = None
 
 
-def derive(
-    scan: Scan, segmentation: Segmentation, resolution: pvc.Options, options: Options = _USUAL
-) -> InputFunction:
+def derive(scan: Scan, segmentation: Segmentation, resolution: pvc.Options, options: Options = _USUAL) -> InputFunction:
     """Find the arterial blood of one subject, and give its curve corrected for partial volume.
 
     The left heart is outlined from the bolus's first pass. Where that fails or is spoilt, regions named aorta and

@@ -74,7 +74,7 @@ def read_pool(excerpt: Excerpt, pools: Segmentation, label: int, options: pvc.Op
     inner = pvc.inner_labels(pools, options) == label
     reading = Reading(values, spill, inner, correction, label, ~excerpt.failed)
     timing = excerpt.scan.since_injection("The input function")
-    return _with_motion(_with_spill(_with_gaps(reading), timing, scatter), excerpt, options)
+    return _with_motion(_with_spill(_with_gaps(reading), timing, scatter), excerpt, timing, options)
 
 
 def scatter_share(excerpt: Excerpt, body: Mask, pool: Mask, fwhm_mm: Doubles) -> float:
@@ -131,7 +131,7 @@ def _with_spill(reading: Reading, timing: Timing, scatter: float) -> Reading:
         fault = "The curve rises again after the first pass, as tissue around the blood does"
     elif scatter > MOST_SCATTER:
         fault = "The air around the subject shows scatter, and brighter organs nearby add too much of it to the blood"
-    elif quality.reliable:
+    elif quality.reliable or (quality.status == "unreliable" and late_spill < 0.1):
         return reading
     elif quality.status == "unreliable":
         note = f"The blood's late part is uncertain: {late_spill:.0%} of it was spill. Check it against blood samples."
@@ -139,31 +139,39 @@ def _with_spill(reading: Reading, timing: Timing, scatter: float) -> Reading:
     else:
         return replace(reading, notes=(*reading.notes, f"The blood pool's curve is uncertain: {quality.reason}."))
     # The first pass outshines the tissue, so the frames hold until the spill overtakes the blood.
-    overtaken = (reading.spill > values) & (np.arange(len(values)) > values.argmax()) & reading.sound
-    overtaken |= timing.start > timing.end[values.argmax()] + 120
+    since_peak = timing.start - timing.start[_first_peak(reading, timing)]
+    overtaken = ((reading.spill > values) & (since_peak > 0) & reading.sound) | (since_peak > 120)
     return replace(reading, sound=reading.sound & (np.cumsum(overtaken) == 0), fault=fault)
+
+
+def _first_peak(reading: Reading, timing: Timing) -> int:
+    """The highest frame of the first four minutes, or else the first frame."""
+    return int(np.nan_to_num(np.where(timing.start < 240, reading.values, 0)).argmax())
 
 
 def _rises_again(reading: Reading, timing: Timing) -> bool:
     """Whether a curve with a first pass is clearly higher from five minutes after it than in the first two."""
-    values, seconds = reading.values, timing.middle
-    early = reading.sound & (seconds < 240)
-    if not early.any():
-        return False
-    peak = seconds[early][values[early].argmax()]
-    spans = [reading.sound & (seconds > peak + start) & (seconds < peak + end) for start, end in ((20, 120), (300, 1200))]
+    values, seconds, top = reading.values, timing.middle, _first_peak(reading, timing)
+    peak = seconds[top]
+    spans = [
+        reading.sound & (seconds > peak + start) & (seconds < peak + end) for start, end in ((20, 120), (300, 1200))
+    ]
     if not all(span.any() for span in spans):
         return False
     first, second = (np.average(values[span], weights=timing.duration[span]) for span in spans)
-    return bool(first < 0.7 * values[early].max() and second > 1.2 * first)
+    return bool(first < 0.7 * values[top] and second > 1.2 * first)
 
 
-def _with_motion(reading: Reading, excerpt: Excerpt, options: pvc.Options) -> Reading:
+def _with_motion(reading: Reading, excerpt: Excerpt, timing: Timing, options: pvc.Options) -> Reading:
     """A shift matters once it takes the averaged voxels out of the pool, which is at about a third of its radius."""
-    correction, usable = reading.correction, np.flatnonzero(~excerpt.failed)
+    correction, seconds = reading.correction, timing.middle
+    # While the bolus spreads, the frames change too much to be compared.
+    usable = np.flatnonzero(~excerpt.failed & (seconds > seconds[_first_peak(reading, timing)] + 30))
+    if len(usable) < 2:
+        return reading
     volume = correction.uncorrected.volumes_mm3[correction.uncorrected.labels.index(reading.label)]
     harmless = max(np.cbrt(volume * 3 / (4 * np.pi)) / 3, 0.6 * np.mean(options.fwhm))
-    found = checks.moves(excerpt.thumbnails[usable], excerpt.block_mm, harmless)
+    found = checks.moves(excerpt.thumbnails[usable], excerpt.block_mm, harmless, parts=1)
     if not found:
         return reading
     first = min(found, key=lambda move: move.before)
