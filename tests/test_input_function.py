@@ -43,7 +43,7 @@ def anatomy():
     return tissues
 
 
-def simulate(timing=FAST, delay=5, transit=6, voxel_mm=5.0, stuck=0.02, trapping=0.05):
+def simulate(timing=FAST, delay=5, transit=6, voxel_mm=5.0, stuck=0.02, trapping=0.05, vein=15):
     """A scan with a vein 15 times as bright as the heart, and the left heart's true curve."""
     seconds = np.arange(0, timing.end[-1] + 1, 0.5)
 
@@ -57,7 +57,7 @@ def simulate(timing=FAST, delay=5, transit=6, voxel_mm=5.0, stuck=0.02, trapping
     left = through(right, transit / 2, transit / 2)
     wall = 0.1 * left + trapping * np.cumsum(left) / 120
     curves = [0 * left, 0.5 * through(left, 400), 0.3 * (left + right) / 2, wall, right, left, through(left, 1, 2)]
-    curves += [0.9 * through(left, 25, 3), 15 * bolus + stuck * np.cumsum(bolus)]
+    curves += [0.9 * through(left, 25, 3), vein * bolus + stuck * np.cumsum(bolus)]
     means = np.array(
         [
             [curve[(seconds >= a) & (seconds < b)].mean() for curve in curves]
@@ -201,7 +201,7 @@ def test_a_scan_without_a_heart_takes_a_population_curve_scaled_to_samples(perso
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_what_a_bright_wall_has_spoilt_is_refused_until_samples_mend_it():
-    scan, truth = simulate(Timing.parse("16x4,4x15,6x60,4x300"), trapping=4)
+    scan, truth = simulate(Timing.parse("16x4,4x15,6x60,4x300"), trapping=4, vein=1, stuck=0)
     blurred = with_data(scan, ndimage.gaussian_filter(data_of(scan), 1.2, axes=(0, 1, 2)))
     wide = pvc.Options(14.5)  # the true width is 16 mm
     with pytest.raises(PetsegError, match=r"spill.*--samples"):
@@ -213,6 +213,14 @@ def test_what_a_bright_wall_has_spoilt_is_refused_until_samples_mend_it():
     np.testing.assert_array_equal(found.blood.curves["parent_fraction"][found.rows][-3:], [0.6, 0.4, 0.3])
     with pytest.raises(PetsegError, match="Check their units"):
         derived(blurred, resolution=wide, samples=samples.scaled(1000))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_named_heart_is_preferred_to_a_vein_that_blur_has_made_thick(person):
+    scan, _ = person
+    blurred = with_data(scan, ndimage.gaussian_filter(data_of(scan), 1.2, axes=(0, 1, 2)))
+    named = Segmentation(anatomy(), scan.grid, columns={"organ": dict.fromkeys((3, 4, 5), "heart")})
+    assert share_in(input_function.derive(blurred, named, pvc.Options(16)), "left") > 0.95
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -148,7 +148,7 @@ def _profiles(image: Volume, floor: float, voxel_mm: Doubles, reach: int) -> tup
     steepest[: reach - 1] = steepest[len(lines) - reach :] = False
 
     order = np.argsort(-strength[steepest], kind="stable")
-    points, strengths = np.argwhere(steepest)[order] * [1, stride, stride], strength[steepest][order]
+    points, strengths = np.argwhere(steepest)[order] * np.array([1, stride, stride], np.intp), strength[steepest][order]
     gradient = _gradient(image, points) / voxel_mm
     alignment = gradient[:, 0] ** 2 / (gradient**2).sum(axis=1)
     chosen = np.flatnonzero(alignment > _RULES.least_alignment)

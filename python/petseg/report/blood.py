@@ -86,7 +86,8 @@ def _pictures(found: InputFunction) -> list[dict[str, Any]]:
         return []
     grid = found.voxels.grid
     order, flips = grid.upright
-    image, chosen = (volume.transpose(order)[flips] for volume in (found.backdrop, found.voxels.labels[found.box] > 0))
+    image = found.backdrop.transpose(order)[flips]
+    chosen = found.voxels.labels[found.box].transpose(order)[flips] > 0
     extent_mm = image.shape * grid.voxel_mm[list(order)]
     white = max(1.3 * float(image[chosen].mean()), 1e-30)
     pictures = []

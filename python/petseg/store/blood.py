@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from petseg._base.arrays import Box
 from petseg._core import PetsegError
 from petseg.io.images.nifti import write_frames, write_labels
 from petseg.io.images.scans import load_scan
@@ -62,7 +63,8 @@ def _read(base: Path, contents: Contents) -> InputFunction:
     sidecar, blood = read_json(path.with_suffix(".json")), replace(load_blood(path), source="the image")
     if timing is None or blood.whole_blood is None or "ShowsBolus" not in sidecar:
         raise PetsegError(f"{path.name} lacks what petseg wrote there. Remove it, and make it again.")
-    labels, backdrop, box = np.zeros(grid.shape, np.uint32, order="F"), None, ()
+    labels, backdrop = np.zeros(grid.shape, np.uint32, order="F"), None
+    box: Box = ()
     if derivatives.file(base, "firstpass.nii.gz").exists():
         image = load_scan(derivatives.file(base, "firstpass.nii.gz"))
         corner = np.rint(np.linalg.solve(grid.affine, image.grid.affine[:, 3])[:3]).astype(int).tolist()

@@ -41,13 +41,16 @@ class Chambers(NamedTuple):
 
 
 def outline(
-    frames: Volume, grid: Grid, timing: Timing, heart: Heart, fwhm_voxels: Doubles, body: Mask
+    frames: Volume, grid: Grid, timing: Timing, heart: Heart, fwhm_voxels: Doubles, body: Mask, organ: Mask
 ) -> Chambers | None:
-    """From the `frames` of a box around the heart, shape (x, y, z, frames). None if they hold no first pass."""
+    """From the `frames` of a box around the heart, shape (x, y, z, frames). None if they hold no first pass.
+
+    `organ` is where the heart's blood may be: the named heart and aorta, or else the whole `body`.
+    """
     chamber = CHAMBER * heart.trunk_mm / grid.voxel_mm
     # An outline that followed the noise would pick the voxels that are bright by chance.
     first_pass, bright, arrival = _first_pass(frames, timing, heart.window, chamber / 6)
-    points, scores = heart_likeness(first_pass, bright, body, 0.1, chamber)
+    points, scores = heart_likeness(first_pass, bright, organ, 0.1, chamber)
     if not scores.max() > 0:
         return None
     level = np.median(first_pass[tuple(points[scores > 0.6 * scores.max()].T)])
@@ -56,8 +59,8 @@ def outline(
     edge = np.interp(size, [1.5, 3], [0.5, 0.7])
     # Unmixed blood in a vein has a larger first pass than the chambers.
     blood = body & (first_pass >= edge * level) & (first_pass <= 2 * level)
-    pool, depth = _thickest_piece(blood, grid)
-    arterial, right = _sides(blood, pool, depth, arrival, grid)
+    pool, depth = _thickest_piece(blood & organ, grid)
+    arterial, right = _sides(blood & organ, pool, depth, arrival, grid)
     if size > 2.5:
         # A pool this large needs little correction, so it can spare its dimmer voxels, which hold thin walls.
         arterial &= first_pass >= np.quantile(first_pass[arterial], 0.4)

@@ -11,6 +11,7 @@ from petseg._base import runtime
 from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
 from petseg.features import bounding_box
+from petseg.filters import gaussian
 from petseg.kinetics.acquisition import Acquisition
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.input_function import bolus, chambers, first_pass
@@ -114,13 +115,26 @@ def _correction(scan: Scan, resolution: pvc.Options, options: Options) -> pvc.Op
 
 
 def _left_heart(scan: Scan, timing: Timing, landmarks: Landmarks, correction: pvc.Options) -> _Pool:
+    refusal = _no_blood(timing, "nowhere does the activity rise and fall")
+    for heart in first_pass.find_hearts(scan, timing, correction.fwhm_voxels(scan.grid), landmarks):
+        try:
+            return _pool_at(heart, scan, timing, landmarks, correction)
+        except NoBloodError as error:
+            refusal = error
+    raise refusal
+
+
+def _pool_at(
+    heart: first_pass.Heart, scan: Scan, timing: Timing, landmarks: Landmarks, correction: pvc.Options
+) -> _Pool:
     fwhm = correction.fwhm_voxels(scan.grid)
-    if not (heart := first_pass.find_heart(scan, timing, fwhm, landmarks)):
-        raise _no_blood(timing, "nowhere does the activity rise and fall")
     centre, trunk = tuple(slice(at, at + 1) for at in heart.centre), heart.trunk_mm / scan.grid.voxel_mm
     box, wide = (around(centre, reach * trunk, scan.grid.shape) for reach in (first_pass.HEART, 2 * first_pass.HEART))
     excerpt = Excerpt.read(scan, box, wide, fwhm)
-    if not (found := chambers.outline(excerpt.bridged(), excerpt.scan.grid, timing, heart, fwhm, landmarks.body(box))):
+    inside = landmarks.body(box)
+    # The names' borders are uncertain by about the resolution.
+    organ = inside & (gaussian(landmarks.heart(box), fwhm / 2) > 0.1) if heart.named else inside
+    if not (found := chambers.outline(excerpt.bridged(), excerpt.scan.grid, timing, heart, fwhm, inside, organ)):
         raise _no_blood(timing, "nowhere does the activity rise and fall")
 
     body, arterial = excerpt.shrunk(landmarks.body(wide)), np.zeros(scan.grid.shape, bool, order="F")

@@ -20,7 +20,7 @@ from petseg.kinetics.input_function.landmarks import Landmarks
 from petseg.model.scan import Scan, Volume
 from petseg.model.timing import Timing
 
-__all__ = ["CHAMBER", "HEART", "Heart", "Window", "find_heart", "heart_likeness", "trunk_radius", "windows"]
+__all__ = ["CHAMBER", "HEART", "Heart", "Window", "find_hearts", "heart_likeness", "trunk_radius", "windows"]
 
 # Seconds.
 PASS, WASHOUT = 30, 60
@@ -78,17 +78,17 @@ def windows(timing: Timing) -> list[Window]:
     return found
 
 
-def find_heart(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Landmarks) -> Heart | None:
-    """Search the subject in one pass over the first minutes. None if nothing in it rises and falls.
+def find_hearts(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Landmarks) -> list[Heart]:
+    """The places to try, from one pass over the first minutes: the best in the named heart, then the best of all.
 
-    The organ that is named heart is preferred, unless the first pass is over twice as strong elsewhere.
+    There are none if nothing in the subject rises and falls.
     """
     spacing = np.cbrt(scan.grid.n_voxels * scan.grid.voxel_mm3 / COARSE_VOXELS)
     step = np.maximum(np.rint(spacing / scan.grid.voxel_mm), 1).astype(int)
     coarse = tuple(slice(None, None, int(every)) for every in step)
     body, tried = landmarks.body(coarse), windows(timing)
     if not tried or not body.any():
-        return None
+        return []
     box, voxel_mm = bounding_box(body), scan.grid.voxel_mm * step
     body, heart = body[box], landmarks.heart(coarse)[box]
     trunk_mm = trunk_radius(body, voxel_mm)
@@ -104,15 +104,18 @@ def find_heart(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Land
     def mean(frames: range) -> Volume:
         return (totals[frames.stop] - totals[frames.start]) / np.float32(timing.duration[frames].sum())
 
-    def best_in(window: Window) -> tuple[float, NDArray[np.intp], Window]:
+    def best_in(mask: Mask, share: float, window: Window) -> tuple[float, NDArray[np.intp], Window]:
         bright = mean(window.bright)
-        points, scores = heart_likeness(bright - mean(window.dark), bright, body, 0.05, CHAMBER * trunk_mm / voxel_mm)
-        scores = scores * np.where(heart[tuple(points.T)], 2, 1)
+        points, scores = heart_likeness(bright - mean(window.dark), bright, mask, share, CHAMBER * trunk_mm / voxel_mm)
         return scores.max(), points[scores.argmax()], window
 
-    score, point, window = max(map(best_in, tried), key=lambda found: found[0])
-    centre = (point + [side.start for side in box]) * step
-    return Heart(centre, trunk_mm, window, bool(heart[tuple(point)])) if score > 0 else None
+    found: list[Heart] = []
+    for mask, share in [(heart, 0.3)] * bool(heart.any()) + [(body, 0.05)]:
+        score, point, window = max((best_in(mask, share, each) for each in tried), key=lambda best: best[0])
+        named = bool(heart[tuple(point)])
+        if score > 0 and not (named and found):
+            found.append(Heart((point + [side.start for side in box]) * step, trunk_mm, window, named))
+    return found
 
 
 def trunk_radius(body: Mask, voxel_mm: Doubles) -> float:

@@ -47,7 +47,8 @@ class Landmarks:
         return np.isin(self.segmentation.labels[box], self.members)
 
     def heart(self, box: Box) -> Mask:
-        parts = [label for label in self.members if self.segmentation.organ(label) == "heart"]
+        """With the aorta."""
+        parts = [label for label in self.members if self.segmentation.organ(label) in ("heart", "aorta")]
         return np.isin(self.segmentation.labels[box], parts)
 
     @property

@@ -127,8 +127,8 @@ def _with_spill(reading: Reading, timing: Timing, scatter: float) -> Reading:
         fault = f"{spill:.0%} of the blood pool's signal is spill from the tissue around it"
     elif (values * timing.duration)[late].sum() < 0:
         fault = "The blood is corrected to below zero late in the scan, where it is mostly spill"
-    elif late_spill > 0.1 and _rises_again(reading, timing):
-        fault = "The curve rises again after the first pass, as tissue around the blood does"
+    elif _rises_again(reading, timing):
+        fault = "The curve rises again after the first pass, as tissue or an injection site does"
     elif scatter > MOST_SCATTER:
         fault = "The air around the subject shows scatter, and brighter organs nearby add too much of it to the blood"
     elif quality.reliable or (quality.status == "unreliable" and late_spill < 0.1):
@@ -150,7 +150,7 @@ def _first_peak(reading: Reading, timing: Timing) -> int:
 
 
 def _rises_again(reading: Reading, timing: Timing) -> bool:
-    """Whether a curve with a first pass is clearly higher from five minutes after it than in the first two."""
+    """Whether a curve is clearly higher from five minutes after its first pass than in the two that follow it."""
     values, seconds, top = reading.values, timing.middle, _first_peak(reading, timing)
     peak = seconds[top]
     spans = [
