@@ -85,7 +85,7 @@ class _View:
 
     def __init__(self, grid: Grid, overview: Overview) -> None:
         self._order, self._flips = grid.upright
-        self._oriented, self._box = grid.oriented, overview.box
+        self._oriented, self._affine, self._box = grid.oriented, grid.affine, overview.box
         self._grey = overview.image.transpose(self._order)[self._flips]
         self._voxel_mm = np.take(grid.voxel_mm, self._order)
         self._block_mm = self._voxel_mm * np.take(overview.step, self._order)
@@ -93,7 +93,8 @@ class _View:
 
     def mark(self, text: str, lesion: Lesion, kind: str) -> dict[str, Any]:
         radius = lesion.measures.radius_mm + 2 * self._voxel_mm.max()
-        return {"text": text, "kind": kind, "at": self._place(lesion.measures.voxel), "radii": np.full(3, radius)}
+        centre = np.linalg.solve(self._affine, (*lesion.measures.centre_mm, 1))[:3]
+        return {"text": text, "kind": kind, "at": self._place(centre), "radii": np.full(3, radius)}
 
     def reference(self, name: str, reference: Reference) -> dict[str, Any]:
         place = self._place(reference.voxel)
@@ -124,6 +125,6 @@ class _View:
             "sides": sides,
         }
 
-    def _place(self, voxel: tuple[int, ...]) -> np.ndarray:
+    def _place(self, voxel: tuple[int, ...] | np.ndarray) -> np.ndarray:
         inside = [voxel[axis] + 0.5 - self._box[axis].start for axis in self._order] * self._voxel_mm
         return np.where([flip.step == -1 for flip in self._flips], self._size - inside, inside)

@@ -85,12 +85,15 @@ class Reading:
         contrast: Its least peak over its background.
         contrast_in_organ: The same in the liver, spleen or lungs.
         hot: From this uptake on, with `hot_contrast`, a focus of any size and shape is convincing.
-        intense: From this uptake on, it is taken for no gland, tonsil or testis.
+        intense: From this uptake on, it is taken for no testis, and a ball in the abdomen for no bowel.
         isolated: The image falls by this share of a small lesion's contrast before it rises to anything hotter.
+        isolated_in_abdomen: The same among the bowel.
+        solid: The least median of a mass among the bowel, as a share of its peak.
         round: Up to this ratio of its two longest diameters, a focus is a ball.
         elongated: Above this ratio it is a tube.
         rim: A focus belongs to an organ that it touches at this share of its peak.
-        alike: The other side mirrors a focus if it reaches this share of its peak.
+        alike: The other side mirrors a focus if the lesser contrast is this share of the greater.
+        very_alike: The same for an intense focus.
         ureter_mm: The greatest width of a ureter, as the scanner shows it.
         arm_mm: From this distance to the midline on, a focus is in an arm.
     """
@@ -109,10 +112,13 @@ class Reading:
     hot_contrast: float = 3.0
     intense: float = 3.0
     isolated: float = 0.6
+    isolated_in_abdomen: float = 0.75
+    solid: float = 0.35
     round: float = 1.5
     elongated: float = 1.8
     rim: float = 0.75
     alike: float = 0.6
+    very_alike: float = 0.8
     ureter_mm: float = 18.0
     arm_mm: float = 195.0
 

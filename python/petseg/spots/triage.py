@@ -57,6 +57,7 @@ class Triage:
                 ("at the end of the view", self._is_cut_off),
                 ("in the arm, like an injection site", self._is_in_arm),
                 ("symmetrical, like glands or tonsils", self._is_paired),
+                ("diffuse, like the mouth", self._is_mouth),
                 ("like the testes", self._is_genital),
                 ("like bowel", self._is_bowel),
             ):
@@ -130,31 +131,39 @@ class Triage:
         if not (bottom <= place[_HEAD] <= top and sideways <= half_width and place[_BACK] <= rear):
             return False
         reading = self.reading
-        is_ball = self._elongation(spot) <= reading.round and self._isolation(spot) >= 0.8
+        is_ball = self._elongation(spot) <= reading.round and self._isolation(spot) >= reading.isolated_in_abdomen
         if self._is_small(spot):
             return not (is_ball and spot.significance >= reading.significance_in_abdomen)
-        return not (is_ball and self._uptake(spot) >= reading.intense)
+        return not (is_ball and self._uptake(spot) >= reading.intense and self._bulk(spot) >= reading.solid)
+
+    def _is_in_head(self, spot: Spot) -> bool:
+        brain, lungs, place = self._places("brain"), self._places(*_LUNGS), spot.peak @ self._frame
+        if len(lungs):
+            lowest = lungs[:, _HEAD].max()
+        else:
+            lowest = brain[:, _HEAD].max() - 260 if len(brain) else np.inf
+        return bool(place[_HEAD] > lowest and abs(place[_LEFT] - self._midline(place[_HEAD])) < 90)
+
+    def _is_mouth(self, spot: Spot) -> bool:
+        """Whether it is the diffuse uptake of the tongue and the lining of the mouth."""
+        return self._is_in_head(spot) and self._volume_ml(spot) > 80 and self._bulk(spot) * self._uptake(spot) < 1.3
 
     def _is_paired(self, spot: Spot) -> bool:
-        """Whether a focus in the head or neck has its like on the other side."""
-        brain, place = self._places("brain"), spot.peak @ self._frame
-        if len(brain):
-            is_in_head = place[_HEAD] > brain[:, _HEAD].max() - 280
-        else:
-            is_in_head = len(lungs := self._places(*_LUNGS)) > 0 and place[_HEAD] > lungs[:, _HEAD].max()
-        if not is_in_head or self._uptake(spot) >= self.reading.intense:
+        """Whether a focus in the head or neck has its like on the other side. An intense one must be very like it."""
+        if not self._is_in_head(spot):
             return False
-        centre = spot.patch.voxels.mean(axis=0) @ self._frame
-        sideways = centre[_LEFT] - self._midline(place[_HEAD])
+        relief, reading, centre = self.relief, self.reading, spot.patch.voxels.mean(axis=0) @ self._frame
+        sideways = centre[_LEFT] - self._midline(centre[_HEAD])
         if abs(sideways) < 10:  # the tonsils, the tongue and the larynx meet in the middle
-            return self._uptake(spot) < self.reading.hot
-        shape = self.relief.smooth.shape
-        mirrored = np.linalg.solve(self._frame.T, centre - (2 * sideways, 0, 0))
-        near = Patch.of(
-            np.clip(np.round(mirrored).astype(int), 0, np.subtract(shape, 1)), shape, self.relief.in_voxels(3)
-        )
-        others = np.argwhere(self.relief.smooth[near.box] >= self.reading.alike * spot.height) + near.corner
-        return any(not spot.patch.holds(voxel) for voxel in others)
+            return self._uptake(spot) < reading.hot
+        mirrored = np.round(np.linalg.solve(self._frame.T, centre - (2 * sideways, 0, 0))).astype(int)
+        shape = relief.smooth.shape
+        near = Patch.of(np.clip(mirrored, 0, np.subtract(shape, 1)), shape, relief.in_voxels(4))
+        others = np.setdiff1d(relief.basins.labels[near.box], [0, *spot.patch.values(relief.basins.labels)])
+        others = others[self.organs.labels[tuple(relief.basins.peaks[others].T)] == 0]
+        ratios = (relief.basins.heights[others] - spot.background) / (spot.height - spot.background)
+        alike = reading.very_alike if self._uptake(spot) >= reading.intense else reading.alike
+        return bool(((ratios >= alike) & (ratios <= 1 / alike)).any())
 
     def _is_genital(self, spot: Spot) -> bool:
         bladder = self._places("urinary_bladder")
@@ -165,7 +174,7 @@ class Triage:
 
     def _is_in_arm(self, spot: Spot) -> bool:
         """Whether a small focus lies farther to the side than any trunk reaches."""
-        if not self.pose or self.pose.species != "human" or self._volume_ml(spot) > 60:
+        if not self.pose or self.pose.species != "human" or self._volume_ml(spot) > 100:
             return False
         place = spot.peak @ self._frame
         return abs(place[_LEFT] - self._midline(place[_HEAD])) > self.reading.arm_mm
@@ -176,12 +185,7 @@ class Triage:
             return False
         axis = int(np.argmax(np.abs(self.pose.head)))
         to_end = min(spot.peak[axis], self.relief.smooth.shape[axis] - 1 - spot.peak[axis])
-        touches = (
-            not 0
-            < spot.patch.voxels[:, axis].min()
-            <= spot.patch.voxels[:, axis].max()
-            < (self.relief.smooth.shape[axis] - 1)
-        )
+        touches = np.isin((0, self.relief.smooth.shape[axis] - 1), spot.patch.voxels[:, axis]).any()
         return bool(touches and to_end * self.relief.voxel_mm[axis] / self._scale < 25)
 
     def _uptake(self, spot: Spot) -> float:
@@ -198,6 +202,10 @@ class Triage:
     def _isolation(self, spot: Spot) -> float:
         """1 if the image falls to the background on every way to something hotter, and less on a ridge."""
         return (spot.height - spot.saddle) / max(spot.height - spot.background, 1e-6 * self.relief.unit)
+
+    def _bulk(self, spot: Spot) -> float:
+        """The spot's median over its peak: low for a coil of bowel or a cavity's lining."""
+        return float(np.median(spot.patch.values(self.relief.smooth))) / spot.height
 
     def _volume_ml(self, spot: Spot) -> float:
         return spot.patch.size * float(self.relief.voxel_mm.prod()) / self._scale**3 / 1000
