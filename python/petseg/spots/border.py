@@ -26,14 +26,20 @@ _LEVELS = np.geomspace(0.97, 0.01, 76)
 _LARGEST_GRAINS = 100_000
 """The volume of the largest spot: 6.4 L in a person."""
 
+_LARGEST_BOX_GRAINS = 300_000
+"""That of the box around it. An outline that needs more has run through the body."""
+
 _MARGIN = 3
 """How far a spot's surroundings reach, in grains."""
 
 
-def outline(relief: Relief, basin: int, closed: NDArray[np.bool_] | None = None) -> tuple[Patch, float]:
-    """The spot around the peak of a basin, and its background. It enters no `closed` basin, nor a hotter peak's."""
+def outline(relief: Relief, basin: int, closed: NDArray[np.bool_], *, small: bool = False) -> tuple[Patch, float]:
+    """The spot around the peak of a basin, and its background.
+
+    It enters no basin that is `closed`, nor that of a hotter peak. If it is to be `small`, no mass is tried.
+    """
     constants, peak = relief.parameters, relief.basins.peaks[basin]
-    extent = _extent(relief, basin, closed)
+    extent = _extent(relief, basin, closed, constants.mass_size if small else _LARGEST_GRAINS)
     smooth, seed = relief.smooth[extent.box], extent.local(peak)
 
     def whole(mask: Mask) -> Mask:
@@ -58,12 +64,16 @@ def _surroundings(relief: Relief, patch: Patch) -> Floats:
     return values if values.size else np.zeros(1, np.float32)
 
 
-def _shape_factor(relief: Relief, patch: Patch) -> float:
+def _shape_factor(relief: Relief, patch: Patch, closed: NDArray[np.bool_]) -> float:
     """1 for a compact outline that stands out on all sides, and less for one that has run into warm tissue."""
     constants = relief.parameters
+    if patch.mask.size * relief.voxel_grains > _LARGEST_BOX_GRAINS:
+        return 0
     whole = Patch(patch.box, shapes.filled(patch.mask, constants.enclosing_rays))
     factor = min(shapes.compactness(whole.mask) / constants.compact, 1) ** constants.shape_weight
     if patch.size * relief.voxel_grains > constants.mass_size:
+        # Tissue that wraps around an organ looks compact once it is filled.
+        factor *= (1 - float(closed[whole.values(relief.basins.labels)].mean())) ** 4
         inside, outside = np.median(patch.values(relief.smooth)), np.quantile(_surroundings(relief, whole), 0.85)
         excess = inside / max(outside, 1e-6 * relief.unit) - 1
         factor *= float(np.clip(excess / (constants.mass_contrast - 1), 0, 1))
@@ -78,11 +88,9 @@ def _edge_share(relief: Relief, voxels: float) -> float:
     return float(constants.edge_share + pointlike * (constants.point_share - constants.edge_share))
 
 
-def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_] | None) -> Patch:
+def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_], largest: float) -> Patch:
     constants, basins, shape = relief.parameters, relief.basins, relief.smooth.shape
-    is_open = basins.heights[relief.summits] <= constants.hotter * basins.heights[basin]
-    if closed is not None:
-        is_open &= ~closed
+    is_open = ~closed & (basins.heights[relief.summits] <= constants.hotter * basins.heights[basin])
     is_open[0], is_open[basin] = False, True
     order, outlines = _core.spot_flood(
         relief.smooth.T,
@@ -94,7 +102,7 @@ def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_] | None) -> Pat
         relief.unit,
         constants.least_steepness,
         (int(constants.mass_size / relief.voxel_grains), constants.mass_steepness / relief.grain_mm),
-        int(_LARGEST_GRAINS / relief.voxel_grains),
+        int(largest / relief.voxel_grains),
     )
     margin = relief.in_voxels(_MARGIN)
     if not len(order) or not outlines:
@@ -112,7 +120,7 @@ def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_] | None) -> Pat
             break
         voxels = np.unravel_index(order[: int(sizes[index])], shape, order="F")
         patch = Patch.of(np.transpose(voxels), shape, margin)
-        if (score := scores[index] * _shape_factor(relief, patch)) > best_score:
+        if (score := scores[index] * _shape_factor(relief, patch, closed)) > best_score:
             best, best_score = patch, score
     assert best is not None
     return best

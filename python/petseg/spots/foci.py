@@ -70,12 +70,19 @@ class Search:
         # The hottest comes first, because a mass takes in its lesser peaks.
         for basin in np.sort(chosen):
             if not taken[tuple(self.relief.basins.peaks[basin])]:
-                spot = self.around(basin)
+                spot = self.around(basin, small=not self._may_be_mass(basin))
                 patch = Patch(spot.patch.box, spot.patch.mask & ~taken[spot.patch.box])
                 if self._is_focus(spot := replace(spot, patch=patch)):
                     taken[patch.box] |= patch.mask
                     spots.append(spot)
         return spots
+
+    def _may_be_mass(self, basin: int) -> bool:
+        """Whether a peak is high enough, and has a shoulder. Without one it is a point, or a spike of noise."""
+        relief, constants = self.relief, self.relief.parameters
+        shoulder = np.quantile(self._sample(relief.smooth, np.array([basin]), _SHELL, 60), 0.85)
+        is_high = relief.basins.heights[basin] > constants.broad_contrast * relief.unit
+        return bool(is_high and shoulder > constants.shoulder * relief.unit)
 
     def _is_focus(self, spot: Spot) -> bool:
         """Whether a spot is neither a speck, which no scanner's blur allows, nor a broad patch of warm tissue."""
@@ -99,12 +106,12 @@ class Search:
                 return spot
         return self.around(own)
 
-    def around(self, basin: int) -> Spot:
+    def around(self, basin: int, *, small: bool = False) -> Spot:
         """The spot around the peak of a basin. It takes nothing of a hot organ that it only touches."""
         basins, site = self.relief.basins, int(self._sites[basin])
         # A spot that is the organ's own tissue was asked for by its place, and may then spread over the organ.
         closed = self._ordinary & (self._sites != site) if self._ordinary[basin] else self._ordinary
-        patch, background = border.outline(self.relief, basin, closed)
+        patch, background = border.outline(self.relief, basin, closed, small=small)
         others = [number for number in self.organs.numbers(*_OWN_TISSUE) if number != site]
         patch = Patch(patch.box, patch.mask & ~np.isin(self.organs.labels[patch.box], others))
         return Spot(
@@ -130,7 +137,8 @@ class Search:
         labels, smooth = self.organs.labels[every_third], self.relief.smooth[every_third]
         for number in self.organs.numbers(*_EVEN):
             if (values := smooth[labels == number]).size:
-                level = self.relief.parameters.organ_tissue * np.median(values)
+                low, median = np.quantile(values, (0.16, 0.5))
+                level = max(self.relief.parameters.organ_tissue * median, median + 3 * (median - low))
                 ordinary |= (self._sites == number) & (heights < level)
         return ordinary
 

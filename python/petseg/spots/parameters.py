@@ -37,7 +37,9 @@ class Parameters:
         speck_size: A focus has more than this volume.
         broad_size: A focus of more than this volume also needs `broad_contrast`.
         broad_contrast: Its peak over its background, or over the body's mean if that is higher.
-        organ_tissue: A peak in the liver or spleen below this many times the organ's median is the organ's own tissue.
+        shoulder: The search tries a mass only around a peak that has this level on some side of it.
+        organ_tissue: A peak in the liver or spleen is their own tissue below this many times their median, or
+            within three standard deviations of it.
     """
 
     smoothing: float = 0.6
@@ -63,6 +65,7 @@ class Parameters:
     speck_size: float = 2.5
     broad_size: float = 120
     broad_contrast: float = 1.8
+    shoulder: float = 1.4
     organ_tissue: float = 1.25
 
 
@@ -84,7 +87,8 @@ class Reading:
         warm: The least uptake of a larger lesion.
         contrast: Its least peak over its background.
         contrast_in_organ: The same in the liver, spleen or lungs.
-        hot: From this uptake on, with `hot_contrast`, a focus of any size and shape is convincing.
+        hot: From this uptake on, with `hot_contrast`, a focus of any shape is convincing.
+        spike_ml: Unless it has at most this volume, as a spike of noise has.
         intense: From this uptake on, it is taken for no testis, and a ball in the abdomen for no bowel.
         isolated: The image falls by this share of a small lesion's contrast before it rises to anything hotter.
         isolated_in_abdomen: The same among the bowel.
@@ -110,6 +114,7 @@ class Reading:
     contrast_in_organ: float = 1.5
     hot: float = 2.0
     hot_contrast: float = 3.0
+    spike_ml: float = 0.6
     intense: float = 3.0
     isolated: float = 0.6
     isolated_in_abdomen: float = 0.75

@@ -43,8 +43,10 @@ class Triage:
 
     def judge(self, spot: Spot) -> Verdict:
         site = self.site(spot)
-        if site in EXCRETING_OR_AVID or self._is_rim_of_organ(spot):
-            return Verdict("normal", site or "the rim of an organ")
+        if site in EXCRETING_OR_AVID:
+            return Verdict("normal", site)
+        if self._is_rim_of_organ(spot):
+            return Verdict("doubtful" if self._is_convincing(spot, site) else "normal", "joined to an avid organ")
         if self._is_by_ureter(spot):
             is_urine = self._elongation(spot) > self.reading.elongated and self._uptake(spot) > 1
             return Verdict("normal", "ureter") if is_urine else self._doubted(spot, "by the ureter")
@@ -82,7 +84,8 @@ class Triage:
     def _is_convincing(self, spot: Spot, site: str | None) -> bool:
         """A small focus must be distinct from the noise, and a larger one hotter than the liver."""
         reading, contrast = self.reading, spot.height / max(spot.background, 0.1 * self.relief.unit)
-        if self._uptake(spot) >= reading.hot and contrast >= reading.hot_contrast:
+        is_hot = self._uptake(spot) >= reading.hot and contrast >= reading.hot_contrast
+        if is_hot and self._volume_ml(spot) > reading.spike_ml:
             return True
         in_organ = site in ("liver", "spleen", *_LUNGS)
         significance = reading.significance_in_organ if in_organ else reading.significance
@@ -161,9 +164,10 @@ class Triage:
         near = Patch.of(np.clip(mirrored, 0, np.subtract(shape, 1)), shape, relief.in_voxels(4))
         others = np.setdiff1d(relief.basins.labels[near.box], [0, *spot.patch.values(relief.basins.labels)])
         others = others[self.organs.labels[tuple(relief.basins.peaks[others].T)] == 0]
-        ratios = (relief.basins.heights[others] - spot.background) / (spot.height - spot.background)
+        rise = relief.basins.heights[others].max(initial=0) - spot.background
+        ratio = rise / max(spot.height - spot.background, 1e-6 * relief.unit)
         alike = reading.very_alike if self._uptake(spot) >= reading.intense else reading.alike
-        return bool(((ratios >= alike) & (ratios <= 1 / alike)).any())
+        return bool(alike <= ratio <= 1 / alike)
 
     def _is_genital(self, spot: Spot) -> bool:
         bladder = self._places("urinary_bladder")
