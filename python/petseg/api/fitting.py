@@ -17,6 +17,7 @@ from petseg.api.input_function import blood as find_blood
 from petseg.io.text.blood import load_blood
 from petseg.kinetics.blood import Blood, joined
 from petseg.kinetics.fits import Fit, Fits, Maps
+from petseg.kinetics.input_function import InputFunction
 from petseg.kinetics.options import Options
 from petseg.kinetics.problem import Problem, check_frames
 from petseg.kinetics.regional import fit_regions, supplies
@@ -57,6 +58,7 @@ class Source:
     segmentation: Segmentation | None = None
     scan: Scan | None = None
     slice_times: Doubles | None = None
+    input_functions: tuple[InputFunction, ...] = ()
 
     @classmethod
     def of(cls, contents: Contents) -> "Source":
@@ -74,6 +76,7 @@ class Source:
             labels,
             contents.scan,
             contents.slice_times,
+            contents.input_functions,
         )
 
 
@@ -183,12 +186,14 @@ def _blood(source: Source, subject: str, given: Blood | Mapping[str, Blood] | No
     own = given.get(subject) if isinstance(given, Mapping) else given
     if own and own.has_activity:
         return own
+    number = int(subject) if subject.isdecimal() else None
+    derived = [each.blood for each in source.input_functions if number in (None, each.subject)]
     if source.blood_file and not subject:
         found = load_blood(source.blood_file)
+    elif derived:
+        found = derived[0]
     elif source.scan:
-        labels = source.segmentation
-        mask = np.isin(labels.labels, _labels_of(source, subject)) if labels and subject else None
-        found = find_blood(source.scan, source.fwhm or "auto", mask=mask).blood
+        found = find_blood(source.scan, source.fwhm or "auto", subject=number).blood
     else:
         raise SettingsError(
             "This model needs blood. Give a file with --blood, or the scan with --scan to find it in the image."

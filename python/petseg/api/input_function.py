@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +22,10 @@ from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
 from petseg.store import derivatives
 from petseg.store.blood import write_input_function
+from petseg.store.contents import Contents
 from petseg.store.folder import add, check_free
+
+AnyContents = TypeVar("AnyContents", bound=Contents)
 
 _UNNAMED = 10_000
 """Added to a subject's number, it is the label of that subject's body outside the organs."""
@@ -96,6 +100,16 @@ def blood(
             pools = load_labels(region, scan.grid)
             found = input_function.from_region(scan, pools, _choose(pools, label), resolution, options)
     return InputFunction(**vars(replace(found, notes=notes.joined(scan.warnings, heard))))
+
+
+def with_blood(contents: AnyContents, options: input_function.Options) -> AnyContents:
+    """A copy of a result with each subject's input function from its scan. This is the blood stage of `segment`."""
+    if contents.scan is None:
+        raise PetsegError("Finding the input function needs the scan. Give it with --scan.")
+    resolution = contents.correction.options if contents.correction else pvc.Options("auto")
+    with notes.recorded() as heard:
+        found = input_function.derive_each(contents.scan, contents.segmentation, resolution, options)
+    return replace(contents, input_functions=found, warnings=notes.joined(contents.warnings, heard))
 
 
 def prefix(name: str, subject: int | None) -> str:
