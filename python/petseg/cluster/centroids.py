@@ -82,6 +82,8 @@ class KMeans(_Centroids):
         max_iter: The most iterations of one start.
         tol: Stop when the centres' summed squared shift is at most this times the features' mean variance.
             With 0, it runs until no point moves.
+        accelerated: Give the centres Nesterov's momentum. It stops by the same rule in far fewer iterations where
+            `tol` is small, but at another local optimum than scikit-learn's.
         random_state: The seed, or None for a new one at each fit.
 
     Attributes:
@@ -98,9 +100,10 @@ class KMeans(_Centroids):
 
     max_iter: int = 300
     tol: float = 1e-4
+    accelerated: bool = False
 
     def _iterate(self, points: Points, start: Floats, stop: tuple[int, float], seed: int) -> _Partition:
-        return points.kmeans(start, stop)
+        return points.kmeans(start, stop, self.accelerated)
 
 
 @dataclass(eq=False, kw_only=True)

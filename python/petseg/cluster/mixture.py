@@ -102,7 +102,7 @@ class GaussianMixture(Estimator):
         self, points: Points, shape: tuple[int, int], ridge: list[float], seed: int
     ) -> tuple[Doubles, Doubles, Doubles]:
         if self.means_init is None:
-            centres = points.kmeans(points.kmeans_plus_plus(shape[0], seed), (KMeans.max_iter, KMeans.tol))[0]
+            centres = points.kmeans(points.kmeans_plus_plus(shape[0], seed), (KMeans.max_iter, KMeans.tol), False)[0]
             weights, means, covariances = points.mixture_around(centres, ridge)
         else:
             means = finite(self.means_init, shape, "means_init")

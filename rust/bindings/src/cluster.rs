@@ -68,9 +68,10 @@ impl Points {
         &self,
         start: PyReadonlyArray2<'py, f32>,
         stop: (usize, f64),
+        accelerated: bool,
     ) -> PyResult<Partition<'py>> {
         let (py, start) = (start.py(), start.as_array());
-        partition(py, |job| cluster::kmeans(&self.0, start, rule(stop), job))
+        partition(py, |job| cluster::kmeans(&self.0, start, rule(stop), accelerated, job))
     }
 
     fn minibatch<'py>(

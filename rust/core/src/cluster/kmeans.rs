@@ -10,11 +10,22 @@ use super::{Partition, Points, Stop};
 use crate::simd::{Simd, prefetch_all, vectorized};
 use crate::{Job, Result};
 
+const RESTART: f32 = 0.5;
 const NO_LABEL: f32 = -1.0;
 
 /// Iterate from `start` until no point moves, or the centres' summed squared shift is at most
 /// `stop.tolerance` times the features' mean variance. These are scikit-learn's rules.
-pub fn kmeans(points: &Points, start: ArrayView2<f32>, stop: Stop, job: &Job) -> Result<Partition> {
+///
+/// With `accelerated`, the centres overshoot their means by Nesterov's momentum. It takes another
+/// path in far fewer steps, and stops by the same rule.
+pub fn kmeans(
+    points: &Points,
+    start: ArrayView2<f32>,
+    stop: Stop,
+    accelerated: bool,
+    job: &Job,
+) -> Result<Partition> {
+    let mut momentum = accelerated.then(|| Momentum::new(start));
     let mut clusters = Clusters::new(points, start)?;
     let (mut iterations, mut converged) = (0, false);
     job.begin(stop.max_iterations);
@@ -25,7 +36,11 @@ pub fn kmeans(points: &Points, start: ArrayView2<f32>, stop: Stop, job: &Job) ->
         // When no point moved, the means are the same to the bit.
         let means = clusters.means();
         converged = points.settled(&clusters.centres, &means, stop.tolerance);
-        clusters.centres = means;
+        let is_last = converged || iterations == stop.max_iterations;
+        clusters.centres = match &mut momentum {
+            Some(momentum) if !is_last => momentum.step(&clusters, means),
+            _ => means,
+        };
         job.step()?;
     }
     Ok(Partition { iterations, converged, ..clusters.finish(job)? })
@@ -34,6 +49,34 @@ pub fn kmeans(points: &Points, start: ArrayView2<f32>, stop: Stop, job: &Job) ->
 /// Give each point the nearest of `centres`.
 pub fn assign(points: &Points, centres: ArrayView2<f32>, job: &Job) -> Result<Partition> {
     Clusters::new(points, centres)?.finish(job)
+}
+
+/// Nesterov's acceleration with adaptive restart (O'Donoghue and Candès 2015), for each centre apart.
+struct Momentum {
+    last_means: Array2<f32>,
+    /// For each centre, the steps since it last turned back.
+    runs: Vec<f32>,
+}
+
+impl Momentum {
+    fn new(start: ArrayView2<f32>) -> Self {
+        Self { last_means: start.to_owned(), runs: vec![0.0; start.nrows()] }
+    }
+
+    /// The next centres. One whose points stayed has no momentum, so it comes to rest at its mean.
+    fn step(&mut self, clusters: &Clusters, means: Array2<f32>) -> Array2<f32> {
+        let velocities = &means - &self.last_means;
+        let pulls = &means - &clusters.centres;
+        let mut next = means.clone();
+        for (cluster, run) in self.runs.iter_mut().enumerate() {
+            let velocity = velocities.row(cluster);
+            let has_overshot = velocity.dot(&pulls.row(cluster)) <= 0.0;
+            *run = if has_overshot { *run * RESTART } else { *run + 1.0 };
+            next.row_mut(cluster).scaled_add(*run / (*run + 3.0), &velocity);
+        }
+        self.last_means = means;
+        next
+    }
 }
 
 /// Centres, the points' labels, and the sums that go with those labels.
