@@ -205,3 +205,13 @@ def test_bad_input_names_the_cause(Model):
     ]:
         with pytest.raises(PetsegError, match=cause):
             call()
+
+
+def test_accelerated_kmeans_ends_where_no_point_moves_in_fewer_steps():
+    X = np.random.default_rng(0).gamma(2, size=(30_000, 4)).astype(np.float32)
+    plain, fast = (KMeans(20, init=X[:20], tol=0, max_iter=5000, accelerated=on).fit(X) for on in (False, True))
+    assert fast.converged_ and fast.n_iter_ < plain.n_iter_ / 1.5
+    assert fast.inertia_ < 1.01 * plain.inertia_
+    means = [X[fast.labels_ == label].mean(axis=0, dtype=np.float64) for label in range(20)]
+    np.testing.assert_allclose(fast.cluster_centers_, means, rtol=1e-5)
+    assert (fast.transform(X).argmin(axis=1) == fast.labels_).mean() > 0.9999

@@ -2,8 +2,10 @@ from . import cluster as cluster
 from . import features as features
 from . import filters as filters
 from . import io as io
+from . import kinetics as kinetics
 from . import lma as lma
 from . import metrics as metrics
+from . import organs as organs
 from . import phantom as phantom
 from . import pvc as pvc
 from . import regions as regions
@@ -18,8 +20,11 @@ from .api.convert import convert as convert
 from .api.correct import correct as correct
 from .api.evaluate import evaluate as evaluate
 from .api.export import export as export
+from .api.fit import fit as fit
 from .api.info import info as info
 from .api.input_function import blood as blood
+from .api.lesions import add_lesion as add_lesion
+from .api.lesions import lesions as lesions
 from .api.loading import load as load
 from .api.refine import combine as combine
 from .api.refine import recluster as recluster
@@ -30,6 +35,8 @@ from .api.segment import segment as segment
 from .api.suv import to_suv as to_suv
 from .api.tacs import tacs as tacs
 from .io.text.protocols import Protocol as Protocol
+from .kinetics.blood import Blood as Blood
+from .kinetics.fits import Fits as Fits
 from .model.curves import Curves as Curves
 from .model.edits import Edit as Edit
 from .model.edits import mm as mm

@@ -184,3 +184,40 @@ def fit_graphical(
     first: int,
     multilinear: bool,
 ) -> NDArray[np.float32]: ...
+
+# organs.rs
+
+_Axes: TypeAlias = Sequence[tuple[float, float, int]]
+
+def organs_resample(volumes: NDArray[np.float32], axes: _Axes) -> NDArray[np.float32]: ...
+def organs_resample_body(
+    subjects: NDArray[np.uint8], curves: NDArray[np.float32], row_starts: NDArray[np.uint64], subject: int, axes: _Axes
+) -> NDArray[np.float32]: ...
+def organs_place(
+    points: NDArray[np.float32], landmarks: list[float], placement: list[float]
+) -> NDArray[np.float32]: ...
+
+@final
+class Atlas:
+    def __new__(
+        cls, shares: NDArray[np.float32], spacing: float, blur: list[float], floor: list[float], leak: list[float]
+    ) -> Atlas: ...
+    def climb(
+        self,
+        sample: tuple[NDArray[np.float32], list[int], NDArray[np.float32]],
+        landmarks: list[float],
+        penalty: list[list[float]],
+        starts: NDArray[np.float32],
+        moves: NDArray[np.float32],
+    ) -> tuple[NDArray[np.float32], list[float]]: ...
+    def deform(
+        self,
+        voxels: tuple[NDArray[np.float32], NDArray[np.uint8], float],
+        likelihoods: NDArray[np.float32],
+        displacements: NDArray[np.float32],
+        spacing: float,
+        stiffness: float,
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...
+    def priors(
+        self, points: NDArray[np.float32], displacements: NDArray[np.float32], spacing: float
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...

@@ -10,14 +10,19 @@ from petseg.api.result import Result
 from petseg.features import Mask
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.blood import load_blood
 from petseg.io.text.classes import load_classes
 from petseg.io.text.protocols import Protocol
 from petseg.io.text.timing_files import Frames
+from petseg.kinetics.blood import Blood
+from petseg.kinetics.options import Options as FitOptions
+from petseg.methods import zones
 from petseg.methods.kinds import Clusterer, Guides, Method, Task
 from petseg.methods.memory import FORGETFUL, Memory
 from petseg.model.grid import Grid
 from petseg.model.scan import Scan
-from petseg.model.settings import Settings, SettingsError
+from petseg.model.segmentation import Segmentation
+from petseg.model.settings import Settings, SettingsError, option
 from petseg.prepare.frames import without_first
 from petseg.prepare.suv import SuvOptions
 from petseg.qc.overview import Watcher
@@ -33,13 +38,14 @@ def segment(
     anatomy: LabelSource | None = None,
     reference_mask: LabelSource | None = None,
     frames: Frames | None = None,
+    blood: Blood | str | Path | None = None,
     weight: float | None = None,
     dose: float | None = None,
     report: bool = True,
     threads: int | None = None,
     **options: Any,
 ) -> Result:
-    """Split a scan into regions, and measure their curves.
+    """Find and name the organs in a scan, divide the rest of the body into regions, and measure their curves.
 
     Args:
         scan: A path, an array of shape (x, y, z) or (x, y, z, frames), a nibabel image or a Scan.
@@ -47,21 +53,24 @@ def segment(
         protocol: A TOML file of settings, or a Protocol. All other arguments override it.
         method: A name from docs/segmenting.md, or any object with `fit_predict(X)`.
         mask: Segment only where it is not 0. A path or an image on any grid, or an array on the scan's.
-        anatomy: Labels from CT or MR, given like `mask`. For lma: regions keep to its borders and take its names.
+        anatomy: Labels from CT or MR, given like `mask`. They take the place of the organs that would be found.
         reference_mask: For the supervised method, take the reference tissue only from here.
         frames: The frame times, in place of those found: "30x10,15x60", a timing file, a Timing or durations.
+        blood: For `model`, a BIDS _blood.tsv or a PMOD .bld. Default: the input function is found in the image.
         weight: For `suv=True`, the body weight in kg. Default: the scan's own.
         dose: For `suv=True`, the activity at injection in MBq. Default: the scan's own.
         report: Gather what the report shows as the frames pass, so that `Result.save` writes one.
         threads: How many to use; the result does not depend on it. Default: every CPU allowed.
-        options: Any field of `Settings`, such as `segments=40`, `fwhm=1.9` or `preset="jaakkola"`.
+        options: Any field of `Settings`, such as `suv=True`, `fwhm="auto"` or `model="patlak"`.
 
     Example:
-        >>> result = petseg.segment("rat_pet.nii.gz", method="gmm", segments=28)
+        >>> result = petseg.segment("rat_pet.nii.gz", fwhm="auto")
         >>> result.save("out")
     """
     asked = Protocol.load(protocol).overridden(**settings.given() if settings else {})
     chosen, settings = resolve(asked.settings.updated(**options), method, anatomy, reference_mask)
+    if blood is not None and settings.model is None:
+        raise SettingsError("--blood is the input of a kinetic model. Choose one with --model, or leave it out.")
     if mask is not None and "body" in chosen.defaults:
         settings = replace(settings, body="given")
     with runtime.threads(threads):
@@ -69,8 +78,12 @@ def segment(
             opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
             if settings.classes is not None:
                 settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
-            guides = _guides(opened.grid, mask, anatomy, reference_mask)
+            guides = _guides(opened.grid, mask, anatomy, reference_mask, blood)
             prepared = SuvOptions(settings.suv, weight, dose).apply(opened)
+            if fitting := _fit_options(settings):
+                from petseg.kinetics.problem import check_frames
+
+                check_frames(fitting, prepared)
         result = run(prepared, chosen, settings, guides, report)
     return replace(result, warnings=notes.joined(heard, result.warnings))
 
@@ -86,19 +99,26 @@ def run(
         found = _find_bodies(used, settings, guides.mask, memory)
         correction = _settle_correction(scan, found, settings)
         settings = replace(settings, **correction.as_settings()) if correction else settings
-        organs = guides.anatomy
-        outcome = methods.run(method, Task(watched, used, settings, found, organs, guides, memory))
+        organs = _find_organs(found, settings, guides.anatomy)
+        outcome = methods.run(method, Task(watched, used, settings, found, organs.labels, guides, memory))
         segmentation = outcome.segmentation(scan.grid, settings)
         with runtime.stage("Measuring the curves"):
             curves = regions.curves(watched, segmentation, outcome.totals)
             overview = watcher.overview(segmentation.labels) if watcher else None
     result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
-    return quantify(replace(result, warnings=tuple(heard)), settings, correction)
+    return quantify(replace(result, warnings=tuple(heard)), settings, guides.blood, correction)
 
 
-def quantify(result: Result, settings: Settings, correction: pvc.Options | None = None) -> Result:
-    """The stages after the curves. `correction` replaces that of the settings."""
-    return result.corrected(correction or pvc.Options.from_settings(settings))
+def quantify(
+    result: Result, settings: Settings, blood: Blood | None = None, correction: pvc.Options | None = None
+) -> Result:
+    """The stages after the curves: correct, blood and fit. `correction` replaces that of the settings."""
+    result = result.corrected(correction or pvc.Options.from_settings(settings))
+    if fitting := _fit_options(settings):
+        from petseg.api.fitting import with_fits
+
+        result = with_fits(result, fitting, blood, maps=bool(settings.maps))
+    return result
 
 
 def _find_bodies(scan: Scan, settings: Settings, mask: Mask | None, memory: Memory) -> bodies.Outlines:
@@ -108,19 +128,42 @@ def _find_bodies(scan: Scan, settings: Settings, mask: Mask | None, memory: Memo
     return memory.recall("outlines", settings, lambda: bodies.find(scan, mask, rule))
 
 
+def _find_organs(found: bodies.Outlines, settings: Settings, anatomy: Segmentation | None) -> zones.Zones:
+    """The user's anatomy takes the place of the organs that would be found."""
+    if settings.organs and anatomy is None and isinstance(found, bodies.Bodies):
+        return zones.find(found)
+    return zones.Zones(anatomy, {})
+
+
 def _settle_correction(scan: Scan, found: bodies.Outlines, settings: Settings) -> pvc.Options | None:
     """Measure or check the FWHM before the long stages, in the mean image if that is at hand."""
     options = pvc.Options.from_settings(settings)
     return options and options.settled(scan, found.mean if isinstance(found, bodies.Bodies) else None)
 
 
+def _fit_options(settings: Settings) -> FitOptions | None:
+    # With supervised clustering, the reference names a class, whose curve a reference model takes by default.
+    reference = None if settings.method == "supervised" else settings.reference
+    if settings.model is not None:
+        return FitOptions(settings.model, settings.t_star, reference)
+    for name, value in (("t_star", settings.t_star), ("reference", reference), ("maps", settings.maps or None)):
+        if value is not None:
+            raise SettingsError(f"{option(name)} is for a kinetic model. Choose one with --model, or leave it out.")
+    return None
+
+
 def _guides(
-    grid: Grid, mask: LabelSource | None, anatomy: LabelSource | None, reference_mask: LabelSource | None
+    grid: Grid,
+    mask: LabelSource | None,
+    anatomy: LabelSource | None,
+    reference_mask: LabelSource | None,
+    blood: Blood | str | Path | None,
 ) -> Guides:
     def inside(source: LabelSource | None) -> Mask | None:
         return None if source is None else load_labels(source, grid).labels > 0
 
-    return Guides(inside(mask), None if anatomy is None else load_labels(anatomy, grid), inside(reference_mask))
+    labels = None if anatomy is None else load_labels(anatomy, grid)
+    return Guides(inside(mask), labels, inside(reference_mask), None if blood is None else load_blood(blood))
 
 
 def resolve(
@@ -140,4 +183,5 @@ def resolve(
     if reference_mask is not None and "reference" not in chosen.defaults:
         raise SettingsError("--reference-mask is for --method supervised. Leave it out, or choose that method.")
     pvc.Options.from_settings(settings)
+    _fit_options(settings)
     return chosen, settings

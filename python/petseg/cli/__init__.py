@@ -13,7 +13,9 @@ from petseg.model.settings import SettingsError
 
 COMMANDS = {
     "demo": "Simulate a small scan and segment it.",
-    "segment": "Split a scan into regions, and write their curves.",
+    "segment": "Find and name the organs in a scan, and write their curves.",
+    "fit": "Fit a kinetic model to the curves, or to each voxel.",
+    "lesions": "Find lesions, and measure SUVmax, SUVpeak, volume and TLG.",
     "edit": "Name and correct regions, or list them.",
     "view": "Browse, name and correct regions in napari.",
     "tacs": "Write the curves of any label image.",

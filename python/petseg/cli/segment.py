@@ -17,6 +17,7 @@ def run(
     mask: Path | None = None,
     anatomy: Path | None = None,
     reference_mask: Path | None = None,
+    blood: Path | None = None,
     weight: float | None = None,
     dose: float | None = None,
     report: bool = True,
@@ -24,7 +25,7 @@ def run(
     reading: ScanOptions = ScanOptions(),
     common: Common = Common(),
 ) -> None:
-    """Split a scan into regions, and write their labels, volumes, curves and report.
+    """Find and name the organs in a scan, and write their labels, volumes, curves and report.
 
     Args:
         scan: A file, or a folder of DICOM files or of frames.
@@ -32,8 +33,9 @@ def run(
         protocol: A TOML file of settings. Other options override it.
         save_protocol: Write this run's settings as such a file, to repeat them on other scans.
         mask: Segment only where this image, on any grid, is not 0. Default: the body.
-        anatomy: Labels from CT or MR, on any grid. Regions keep to its borders and take its names.
+        anatomy: Labels from CT or MR, on any grid. They take the place of the organs that would be found.
         reference_mask: For --method supervised, take the reference tissue only from here.
+        blood: For --model, a BIDS _blood.tsv or a PMOD .bld. Default: the input function is found in the image.
         weight: For --suv, the body weight in kg. Default: the scan's own.
         dose: For --suv, the activity at injection in MBq. Default: the scan's own.
         report: Write the HTML report, and look for empty frames and motion.
@@ -59,6 +61,7 @@ def run(
             mask=mask,
             anatomy=anatomy,
             reference_mask=reference_mask,
+            blood=blood,
             weight=weight,
             dose=dose,
             report=report,
@@ -72,4 +75,6 @@ def run(
         common.tell(f"petseg: warning: {warning}")
     parcels = result.segmentation.settings.get("parcels")
     made_of = f", clustered from {parcels} parcels rather than voxels" if parcels else ""
+    if result.segmentation.settings.get("organs"):
+        common.tell(f"Organs: {', '.join(result.segmentation.organs) or 'none that could be named'}.")
     common.tell(f"{len(result.curves.labels)} segments{made_of}: {output / result.prefix}_*")

@@ -4,6 +4,8 @@ from .images.scans import load_scan as load_scan
 from .labels.label_tables import read_label_table as read_label_table
 from .labels.loading import load_labels as load_labels
 from .reading import Reading as Reading
+from .text.blood import load_blood as load_blood
+from .text.blood import write_blood as write_blood
 from .text.classes import load_classes as load_classes
 from .text.classes import write_classes as write_classes
 from .text.curve_tables import read_curves as read_curves

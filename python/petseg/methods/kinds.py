@@ -14,11 +14,13 @@ from petseg import features, regions
 from petseg._core import PetsegError
 from petseg.bodies import Bodies, Outlines
 from petseg.features import Mask, Matrix
+from petseg.kinetics.blood import Blood
 from petseg.methods.memory import FORGETFUL, Memory
 from petseg.model.curves import Curves, Sums
 from petseg.model.edits import Columns
 from petseg.model.grid import Grid
 from petseg.model.hierarchy import Hierarchy
+from petseg.model.runs import Runs
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation, as_labels
 from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names
@@ -36,11 +38,12 @@ PREPROCESSING: dict[str, Any] = {
 
 
 class Guides(NamedTuple):
-    """The user's own images, on the scan's grid."""
+    """What the user gives for one scan: images on its grid, and blood."""
 
     mask: Mask | None = None
     anatomy: Segmentation | None = None
     reference_mask: Mask | None = None
+    blood: Blood | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Task:
         settings: As `methods.resolve` gave them.
         bodies: Where the subjects are.
         zones: The organs or the user's anatomy, whose borders no region may cross.
-        guides: The user's own images.
+        guides: What the user gave.
         memory: What earlier runs on this scan have computed.
     """
 
@@ -77,7 +80,7 @@ class Outcome:
     """What a method found.
 
     Attributes:
-        labels: On the scan's grid.
+        labels: On the scan's grid, as an image or run-length encoded.
         totals: The regions' sums in the scan as it is. Without them the scan is read once more for the curves.
         names: Of the regions that have one.
         chosen: The settings whose values the method took from the data.
@@ -88,7 +91,7 @@ class Outcome:
         columns: What else is known of the regions, such as their organ.
     """
 
-    labels: Labels
+    labels: Labels | Runs
     totals: Sums | None = None
     names: dict[int, str] = field(default_factory=dict)
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -101,7 +104,9 @@ class Outcome:
     def segmentation(self, grid: Grid, settings: Settings) -> Segmentation:
         """The regions, with the record of the settings that made them."""
         recorded = replace(settings, **self.chosen).record()
-        return Segmentation(self.labels, grid, self.names, self.colors, recorded, self.hierarchy, columns=self.columns)
+        runs = self.labels if isinstance(self.labels, Runs) else Runs.of(as_labels(self.labels))
+        described = self.names, self.colors, recorded, self.hierarchy
+        return Segmentation(None, grid, *described, columns=self.columns, runs=runs)
 
 
 class Clusterer(Protocol):

@@ -7,9 +7,9 @@ from petseg.methods.kinds import OnImage, Outcome, Task
 def _run(task: Task) -> Outcome:
     hierarchy = lma.build(task.scan, task.pooled, task.zones, task.settings.segments or 0)
     segments = task.settings.segments or hierarchy.default
-    labels, totals, names, colors, columns = hierarchy.cut(segments)
+    runs, totals, names, colors, columns = hierarchy.level(segments)
     chosen = {"segments": segments}
-    return Outcome(labels, totals, names, chosen, hierarchy=hierarchy, colors=colors, columns=columns)
+    return Outcome(runs, totals, names, chosen, hierarchy=hierarchy, colors=colors, columns=columns)
 
 
-LMA = OnImage(_run, {"segments": None, "body": None, "drop_frames": None, "with_anatomy": None, "organs": None})
+LMA = OnImage(_run, {"segments": None, "body": None, "drop_frames": None, "with_anatomy": None, "organs": True})

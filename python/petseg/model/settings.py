@@ -102,11 +102,13 @@ class FitSettings:
         t_star: For the graphical models, the minutes after the injection from which frames are used.
         reference: The reference tissue: a region for srtm and reference-logan, or a class for --method supervised,
             where the default is the first.
+        maps: Fit the model to each voxel too, and write a parametric image of each parameter.
     """
 
     model: str | None = None
     t_star: float | None = _number(0.0)
     reference: str | None = None
+    maps: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,7 +56,13 @@ def _sample(values: Matrix, count: int, seed: int) -> tuple[NDArray[np.intp], ND
 # The cap is only there because rounding could move a voxel to and fro for ever.
 _PSEG = {"denoise": "none", "scale": "duration", "reduce": "none", "init": "random", "tol": 0, "max_iter": 10_000}
 
-KMEANS: OnPoints = _fast(cluster.KMeans, ("init", "max_iter", "tol"), **_PSEG)
+
+def _kmeans(count: int, **options: Any) -> cluster.KMeans:
+    """Until no voxel moves, Lloyd's iteration takes over a thousand steps on a person. Momentum takes far fewer."""
+    return cluster.KMeans(count, accelerated=options.get("tol") == 0, **options)
+
+
+KMEANS: OnPoints = _fast(_kmeans, ("init", "max_iter", "tol"), **_PSEG)
 MINIBATCH: OnPoints = _fast(cluster.MiniBatchKMeans, ("init", "max_iter", "tol"))
 # Every voxel pulls on every centre, so nothing can be skipped but voxels.
 FUZZY: OnPoints = _fast(cluster.FuzzyCMeans, ("max_iter", "tol"), sample=150_000)

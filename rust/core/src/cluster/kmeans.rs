@@ -10,6 +10,7 @@ use super::{Partition, Points, Stop};
 use crate::simd::{Simd, prefetch_all, vectorized};
 use crate::{Job, Result};
 
+/// The share of its run that a centre keeps when it has overshot.
 const RESTART: f32 = 0.5;
 const NO_LABEL: f32 = -1.0;
 
