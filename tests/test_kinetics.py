@@ -165,6 +165,10 @@ def test_a_late_start_suits_only_patlak():
         fit(curves, "logan")
     with pytest.raises(PetsegError, match="beginning is missing"):
         fit(curves, "patlak", Blood.from_frames(curves.timing, frame_means(feng)[late]))
+    # The same scan, if its clock starts with its first frame and nothing says when the injection was.
+    from_zero = replace(curves, timing=Timing.from_durations(curves.timing.duration))
+    with pytest.raises(PetsegError, match="injection came earlier"):
+        fit(from_zero, "patlak", Blood.from_frames(from_zero.timing, frame_means(feng)[late]))
 
 
 F18 = {"TracerRadionuclide": "F18"}

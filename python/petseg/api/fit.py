@@ -13,8 +13,7 @@ from petseg._base.units import becquerels_per_ml
 from petseg._base.wording import listed
 from petseg._core import PetsegError
 from petseg.api import fitting
-from petseg.api.fitting import Source
-from petseg.api.input_function import InputFunction
+from petseg.api.fit_source import Source
 from petseg.api.loading import load
 from petseg.api.measuring import verified
 from petseg.api.result import Result
@@ -25,6 +24,7 @@ from petseg.io.text.curve_tables import read_curves
 from petseg.io.text.timing_files import Frames
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.fits import Fits
+from petseg.kinetics.input_function import InputFunction
 from petseg.kinetics.options import Options
 from petseg.model.curves import Curves
 from petseg.model.scan import Scan
@@ -32,6 +32,7 @@ from petseg.model.settings import SettingsError
 from petseg.store import derivatives
 from petseg.store import fits as stored
 from petseg.store import folder as store
+from petseg.store.blood import write_input_functions
 
 CurveSource = str | os.PathLike[str] | Result | Curves
 
@@ -78,6 +79,8 @@ class Fitted(Fits):
 
         def write(scratch: Path) -> None:
             stored.write_one(scratch, self)
+            if len(result.input_functions) > len(saved.input_functions):
+                write_input_functions(scratch, result)
             if has_report:
                 from petseg.report.page import html
 
@@ -138,9 +141,9 @@ class Opened:
         self, options: Options, blood: BloodSource | InputFunction | Sequence[BloodSource] | None, *, maps: bool
     ) -> Fitted:
         given: Blood | None = blood.blood if isinstance(blood, InputFunction) else load_blood(blood) if blood else None
-        fits = fitting.fit_source(self.source, options, given, maps=maps)
+        fits, found = fitting.fit_source(self.source, options, given, maps=maps)
         values = {field.name: getattr(fits, field.name) for field in fields(fits)}
-        return Fitted(**values, prefix=self.prefix, result=self.result)
+        return Fitted(**values, prefix=self.prefix, result=self.result and replace(self.result, input_functions=found))
 
 
 def open_curves(curves: CurveSource, scan: ScanSource | None, frames: Frames | None, **reading: Any) -> Opened:
@@ -176,7 +179,7 @@ def _table_at(path: Path) -> Path | None:
         if path.name.lower().endswith((".nii", ".nii.gz", ".dcm")):
             raise SettingsError(f"{path.name} is an image, not curves. Run petseg segment on it, with --model.")
         return path
-    if any(not base.name.endswith("_seg-blood") for base in derivatives.bases(path, "dseg.nii.gz")):
+    if any(not base.name.endswith(f"_seg-{derivatives.BLOOD}") for base in derivatives.bases(path, "dseg.nii.gz")):
         return None
     tables = [table for table in sorted(path.glob("*_tacs.tsv")) if "_desc-organs" not in table.name]
     tables = [table for table in tables if "_pvc-" in table.name] or tables

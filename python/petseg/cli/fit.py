@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from petseg._base.wording import counted
-from petseg.cli.common import Common
+from petseg.cli.common import Common, show_table
 from petseg.cli.inputs import ScanAgain
 from petseg.kinetics.options import Options
 
@@ -56,6 +56,12 @@ def run(
         check_free(folder / opened.prefix, options.model, force=common.force)
         fits = opened.fit(options, blood, maps=maps)
         fits.save(folder, force=common.force)
+    if not common.quiet:
+        names = list(fits.parameters)
+        rows = (
+            [fit.name, *(f"{fit[name]:.4g}" if name in fit.values else "n/a" for name in names)] for fit in fits.fitted
+        )
+        show_table(["name", *names], rows)
     facts = [f"{len(fits.fitted)} of {counted(len(fits), 'region')} fitted", f"input from {fits.source}"]
     if fits.options.t_star is not None:
         facts.append(f"t* {fits.options.t_star:g} min (frames {fits.frames[0]} to {fits.frames[-1]})")

@@ -13,14 +13,22 @@ from petseg.kinetics.acquisition import Acquisition, Frames
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.inputs import Curve, Input
 
-__all__ = ["ARTERY", "RIGHT_VENTRICLE", "TIME_ZERO_CURE", "check_against_tissue", "inputs_from", "on_scan_terms"]
+__all__ = [
+    "ARTERY",
+    "PLAUSIBLE_RATIO",
+    "RIGHT_VENTRICLE",
+    "TIME_ZERO_CURE",
+    "check_against_tissue",
+    "inputs_from",
+    "on_scan_terms",
+]
 
 ARTERY, RIGHT_VENTRICLE = "artery", "right ventricle"
 TIME_ZERO_CURE = "Count the blood's times from the same moment as the frames, which is the scan's TimeZero."
 
 _COVERED = 0.7
 """Blood must be measured for this share of the time to the scan's end. The rest is extrapolated."""
-_PLAUSIBLE_RATIO = 100
+PLAUSIBLE_RATIO = 100
 """No usual tissue has this many times more activity than blood, or less."""
 
 
@@ -81,10 +89,17 @@ def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, sourc
             f"Time zero does not agree: the tracer arrives in {source} at {60 * arrival:.0f} s, and the tissues are "
             f"still empty at {60 * frames.edges[len(after) - 1, 1]:.0f} s. {TIME_ZERO_CURE}"
         )
+    early = arterial.blood.means(frames[:2])
+    lacks_bolus = len(early) > 1 and early.min() > 0.75 * arterial.blood.means(frames).max() and arrival < 0.5
+    if lacks_bolus and not frames.misses_start and np.median(np.nan_to_num(shares[0])) > 0.6:
+        raise PetsegError(
+            f"Time zero does not agree: both the tissues and {source} are at their full level from the first frame "
+            "on, so the injection came earlier. Give its time as InjectionStart in the scan's JSON, and blood from then on."
+        )
     # Blood may have cleared before a late scan, so its mean counts from the injection.
     whole = replace(frames[-1:], edges=np.array([[0, frames.edges[-1, 1]]]))
     ratio = np.median(means[means > 0]) / arterial.blood.means(whole)[0]
-    if not 1 / _PLAUSIBLE_RATIO < ratio < _PLAUSIBLE_RATIO:
+    if not 1 / PLAUSIBLE_RATIO < ratio < PLAUSIBLE_RATIO:
         raise PetsegError(
             f"The units do not agree: the tissues have {ratio:.2g} times the activity of {source}. State the true "
             "units of both, in their JSON or in titles like whole-blood[kBq/cc]."
@@ -143,8 +158,7 @@ def _check_coverage(
     if len(values) < 3 or values.max() <= 0:
         raise PetsegError(f"There is no curve in {source}: it takes three samples or more, with activity.")
     first, last = times[0] - durations[0] / 2, times[-1] + durations[-1] / 2
-    is_past_bolus = np.interp(times[0] + 2, times, values) > 0.7 * values[0] and values[0] > 0.9 * values.max()
-    if is_past_bolus or (first > 0.5 and values[0] > 0.2 * values.max()):
+    if first > 0.5 and values[0] > 0.2 * values.max():
         raise PetsegError(
             f"The beginning is missing from {source}: its first value, {60 * first:.0f} s after the injection, is "
             "past the rise of the bolus. The models need the blood from the injection on. Give blood that covers it, "

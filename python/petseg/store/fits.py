@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from petseg import pvc
 from petseg._core import PetsegError
 from petseg.io.images.nifti import write_frames
 from petseg.io.text.sidecar import read_json, write_json
@@ -16,8 +17,7 @@ from petseg.kinetics.blood import Blood
 from petseg.kinetics.fits import Fit, Fits, Line
 from petseg.kinetics.options import COMPARTMENTAL, Options
 from petseg.model.curves import Curves
-from petseg.pvc import Quality
-from petseg.store import corrections, derivatives
+from petseg.store import blood, corrections, derivatives
 from petseg.store.contents import Contents
 
 TABLES = ("model-*_kinpar.tsv", "model-*_kinpar.json")
@@ -74,10 +74,10 @@ def read_fits(_: Path, files: list[Path], contents: Contents) -> dict[str, Any]:
 def _read_one(path: Path) -> Fits:
     content = read_json(path)
     try:
-        options, blood = from_recipe({"Settings": content["Settings"], "Blood": content["Blood"]})
+        options, bloods = from_recipe({"Settings": content["Settings"], "Blood": content["Blood"]})
         regions, units = tuple(map(_region, content["Regions"])), content["Units"]
         facts = content["PartialVolumeCorrected"], tuple(content["FramesUsed"]), tuple(content["Warnings"])
-        return Fits(options, regions, content["Input"], None if units == "n/a" else units, *facts, blood or {})
+        return Fits(options, regions, content["Input"], None if units == "n/a" else units, *facts, bloods or {})
     except (KeyError, TypeError, ValueError, AttributeError):
         raise PetsegError(f"{path.name} lacks what petseg wrote there. Remove it, and run petseg fit again.") from None
 
@@ -99,7 +99,7 @@ def recipe(fits: Fits) -> dict[str, Any]:
 
 
 def from_recipe(plain: Mapping[str, Any]) -> tuple[Options, dict[str, Blood] | None]:
-    return Options(**plain["Settings"]), {subject: Blood(**blood) for subject, blood in plain["Blood"].items()} or None
+    return Options(**plain["Settings"]), {subject: Blood(**own) for subject, own in plain["Blood"].items()} or None
 
 
 def _plain(value: Any) -> Any:
@@ -115,10 +115,11 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def input_function_beside(base: Path) -> Path | None:
-    """What `petseg input-function` wrote for the same scan, in the same folder."""
-    path = base.with_name(f"{base.name.rpartition('_seg-')[0]}_seg-blood_inputfunction.tsv")
-    return path if path.is_file() else None
+def input_functions_beside(base: Path) -> dict[str, Path]:
+    """What `petseg input-function` wrote for the same scan in the same folder, by subject."""
+    scan = re.escape(base.name.rpartition("_seg-")[0])
+    pattern = re.compile(rf"{scan}(?:_desc-subject(\d+))?_seg-{derivatives.BLOOD}_{blood.TABLE}")
+    return {match[1] or "": file for file in base.parent.iterdir() if (match := pattern.fullmatch(file.name))}
 
 
 def beside_table(path: Path, curves: Curves) -> dict[str, Any]:
@@ -127,17 +128,19 @@ def beside_table(path: Path, curves: Curves) -> dict[str, Any]:
     if not path.name.endswith("_tacs.tsv") or not derivatives.is_signed(path):
         return {"curves": curves}
     base = path.with_name(re.sub(r"(_(pvc|desc)-[^_]+)*_tacs\.tsv$", "", path.name))
-    found: dict[str, Any] = {"blood_file": input_function_beside(base)}
+    found: dict[str, Any] = {"blood_files": input_functions_beside(base)}
+    if not found["blood_files"] and (own := derivatives.file(base, blood.TABLE)).is_file():
+        found["blood_files"] = {"": own}
     if (labels := derivatives.file(base, "dseg.tsv")).is_file() and "_desc-" not in path.name.removeprefix(base.name):
         organs, found["subjects"] = (_column(labels, title) for title in ("organ", "subject"))
         members = {organ: tuple(label for label in organs if organs[label] == organ) for organ in organs.values()}
         curves = replace(curves, organs=members)
     if correction := read_json(sidecar).get(corrections.KEY):
-        qualities = (Quality(**row) for row in correction["Regions"])
+        qualities = (pvc.Quality(**row) for row in correction["Regions"])
         plain = derivatives.file(base, "tacs.tsv")
         found["unreliable"] = {quality.label: quality.reason for quality in qualities if quality.reason}
         found["uncorrected"] = derivatives.read_curve_table(plain) if plain.is_file() else curves
-        found["fwhm"] = correction["FWHM"]
+        found["resolution"] = pvc.Options(correction["FWHM"])
     return found | {"curves": curves}
 
 

@@ -161,7 +161,7 @@ PRODUCTS = (
         is_ours=extras.is_method_image,
     ),
     Product(lesions.ENDINGS, OF_REGIONS, lesions.write_lesions, lesions.read_lesions),
-    Product(fits.TABLES, OF_REGIONS | Basis.CORRECTION, fits.write_fits, fits.read_fits),
+    Product(fits.TABLES, OF_REGIONS | Basis.CORRECTION | Basis.BLOOD, fits.write_fits, fits.read_fits),
     Product(fits.MAPS, Basis.RUN, stays_on_disk=True),
     # What petseg export writes.
     Product((*_exports("tacs", _ORGANS), "dseg.dcm"), OF_REGIONS),
