@@ -9,8 +9,7 @@ import pytest
 from kinetic_cases import BLOOD, TIMING, TISSUES, curves_of, feng, frame_means, solved, volume
 
 import petseg
-from petseg import PetsegError, cli
-from petseg.api.fit import fit
+from petseg import PetsegError, cli, fit
 from petseg.io.text.blood import write_blood
 from petseg.io.text.tables import read_table
 from petseg.kinetics import voxelwise

@@ -90,11 +90,12 @@ def check_against_tissue(arterial: Input, frames: Frames, values: Doubles, sourc
             f"still empty at {60 * frames.edges[len(after) - 1, 1]:.0f} s. {TIME_ZERO_CURE}"
         )
     early = arterial.blood.means(frames[:2])
-    lacks_bolus = len(early) > 1 and early.min() > 0.75 * arterial.blood.means(frames).max() and arrival < 0.5
-    if lacks_bolus and not frames.misses_start and np.median(np.nan_to_num(shares[0])) > 0.6:
+    lacks_bolus = len(early) > 1 and early.min() > 0.75 * arterial.blood.means(frames).max()
+    if lacks_bolus and not frames.misses_start and np.median(np.nan_to_num(shares[0] - 0.8 * shares[1])) > 0:
         raise PetsegError(
             f"Time zero does not agree: both the tissues and {source} are at their full level from the first frame "
-            "on, so the injection came earlier. Give its time as InjectionStart in the scan's JSON, and blood from then on."
+            "on, so the injection came earlier. Give its time as InjectionStart in the scan's JSON, and blood from "
+            "then on."
         )
     # Blood may have cleared before a late scan, so its mean counts from the injection.
     whole = replace(frames[-1:], edges=np.array([[0, frames.edges[-1, 1]]]))

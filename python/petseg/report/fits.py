@@ -9,6 +9,7 @@ from petseg._base.arrays import Doubles
 from petseg.kinetics.fits import Fit, Fits
 from petseg.report import markup, text
 from petseg.report.findings import Findings
+from petseg.report.scales import Scale
 
 __all__ = ["page", "section", "sentences"]
 
@@ -74,12 +75,12 @@ def _card(fit: Fit, fits: Fits) -> dict[str, Any]:
         x, y, used, titles = line.x, line.y, line.used, _AXES[fits.model]
         model_x = np.array([0, x[used].max()])
         model_y = line.intercept + line.slope * model_x
-        across = _Axis(x[used], is_root=False)
+        across = Scale(x[used], is_root=False)
     else:
         x, y, model_y = (np.asarray(values) for values in (fit.minutes, fit.measured, fit.predicted))
         used, model_x, titles = np.ones(len(x), bool), x, ("minutes, on a square-root scale", fits.units or "activity")
-        across = _Axis(x, is_root=True)
-    up = _Axis(np.concatenate([y[used], model_y[-1:] if line else model_y]), is_root=False)
+        across = Scale(x, is_root=True)
+    up = Scale(np.concatenate([y[used], model_y[-1:] if line else model_y]), is_root=False)
 
     def placed(x: Doubles, y: Doubles) -> list[str]:
         points = np.column_stack([_WIDTH * across.share(x), _HEIGHT * (1 - up.share(y))])
@@ -96,26 +97,3 @@ def _card(fit: Fit, fits: Fits) -> dict[str, Any]:
         "y_ticks": [(round(_HEIGHT * (1 - share), 1), value) for share, value in up.ticks()],
         "titles": titles,
     }
-
-
-class _Axis:
-    """From 0, or from the lowest value if that is negative, to a little above the highest."""
-
-    def __init__(self, values: Doubles, *, is_root: bool) -> None:
-        self.is_root = is_root
-        self.lowest = 0.0 if is_root else min(float(values.min()), 0.0)
-        self.highest = max(1.06 * float(values.max()), self.lowest + 1e-12)
-
-    def share(self, values: Doubles) -> Doubles:
-        shares = np.clip((values - self.lowest) / (self.highest - self.lowest), -10, 10)
-        return np.sqrt(np.maximum(shares, 0)) if self.is_root else shares
-
-    def ticks(self) -> list[tuple[float, float]]:
-        """Round values, each after its share of the axis."""
-        span = self.highest - self.lowest
-        steps = 10 ** np.floor(np.log10(span / 5)) * np.array([1, 2, 5, 10])
-        step = steps[np.argmax(span / steps <= 5)]
-        values = step * np.arange(np.ceil(self.lowest / step), self.highest // step + 1)
-        if self.is_root:
-            values = np.insert(values, 1, step / 5)
-        return list(zip(self.share(values).tolist(), (values + 0.0).tolist(), strict=True))
