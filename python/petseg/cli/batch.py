@@ -25,6 +25,7 @@ def run(
     mask: str | None = None,
     anatomy: str | None = None,
     reference_mask: str | None = None,
+    blood: str | None = None,
     frames: str | None = None,
     minutes: str | None = None,
     lesions: Annotated[bool | None, Parameter(show_default=False)] = None,
@@ -49,6 +50,7 @@ def run(
         mask: Each scan's mask, with {subject}, {session} or {scan} in the path.
         anatomy: Each scan's labels from CT or MR, given like the mask. Organs keep their number across the cohort.
         reference_mask: For --method supervised, given like the mask.
+        blood: Each scan's blood file for --model, given like the mask. Default: the input function in the image.
         frames: Frame times for all scans, like 30x10,15x60 (count x seconds). Default: those found with each.
         minutes: The window after the injection for the table of organs, like 40-60. Default: as last time, or else
             the last frame.
@@ -77,6 +79,7 @@ def run(
             mask=mask,
             anatomy=anatomy,
             reference_mask=reference_mask,
+            blood=blood,
             minutes=minutes,
             lesions=lesions,
             lesion_threshold=lesion_threshold,

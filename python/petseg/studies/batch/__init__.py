@@ -21,6 +21,7 @@ def batch(
     mask: str | Path | None = None,
     anatomy: str | Path | None = None,
     reference_mask: str | Path | None = None,
+    blood: str | Path | None = None,
     minutes: str | Sequence[float] | None = None,
     lesions: bool | None = None,
     lesion_threshold: str | None = None,
@@ -41,7 +42,7 @@ def batch(
         output: The derivative's folder. What is done there already is skipped.
         protocol: How to segment: a TOML file or a Protocol. Default: that of `output`.
         participants: Segment only these, with or without "sub-".
-        mask, anatomy, reference_mask: Each scan's file, with {subject}, {session} or {scan} in its path.
+        mask, anatomy, reference_mask, blood: Each scan's file, with {subject}, {session} or {scan} in its path.
         minutes: The window after the injection for the table of organs, like "40-60". Default: as last time in
             `output`, or else the last frame.
         lesions: Also find and measure each scan's lesions, in the same window. Default: as last time.
@@ -62,12 +63,16 @@ def batch(
         raise SettingsError("--workers counts local processes. Give 1 or more, and leave it out with --scheduler.")
     folder = Path(output).expanduser().absolute()
     patterns = {
-        kind: str(text) for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask), strict=True) if text
+        kind: str(text)
+        for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask, blood), strict=True)
+        if text
     }
     study = tables.Study.of(folder, minutes, lesions, lesion_threshold)
     asked = derivative.protocol_for(folder, protocol, options)
     entries = listing.find_scans(root, patterns, folder)
-    given: dict[str, Any] = {kind: path for entry in entries for kind, path in entry.guides.items() if kind != "mask"}
+    given: dict[str, Any] = {
+        kind: path for entry in entries for kind, path in entry.guides.items() if kind in ("anatomy", "reference_mask")
+    }
     whole = derivative.filled_in(asked, **given)
     wanted = entries
     if participants is not None:

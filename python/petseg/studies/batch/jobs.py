@@ -15,15 +15,17 @@ from petseg.api.result import Result
 from petseg.api.segment import quantify, segment
 from petseg.io import outputs
 from petseg.io.images.scans import load_scan
+from petseg.io.text.blood import load_blood
 from petseg.io.text.protocols import Protocol
 from petseg.model.scan import Scan
-from petseg.model.settings import CorrectionSettings, FitSettings, names, option
+from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names, option
 from petseg.prepare.suv import SUV_UNITS, in_suv
 from petseg.store import derivatives
 from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
 from petseg.studies.batch.listing import Entry
+from petseg.studies.batch.organ_table import NO_FIT
 from petseg.studies.batch.organs import Organ, named_anatomy, renumbered
 from petseg.studies.batch.records import Record
 
@@ -240,22 +242,38 @@ def _find_lesions(job: Job, options: dict[str, Any]) -> None:
 
 def _segment(job: Job) -> Result:
     source = _source(job)  # first, so that a file that changes during the work counts as changed
-    entry, opened = job.entry, job.open()
-    settings = replace(job.protocol.settings, with_anatomy=None)
+    entry, opened, settings = job.entry, job.open(), job.protocol.settings
     scan = in_suv(opened, weight_kg=entry.weight_kg, dose_mbq=entry.dose_mbq) if settings.suv else opened
-    guides: dict[str, Any] = entry.guides
-    if "anatomy" in guides:  # the numbering comes before the correction and the fits, which speak of the names
-        later: dict[str, Any] = dict.fromkeys(names(CorrectionSettings, FitSettings))
-        with notes.recorded() as heard:
-            guides = guides | {"anatomy": named_anatomy(guides["anatomy"], scan.grid)}
-        found = segment(scan, replace(settings, **later), report=job.report, **guides)
-        found = replace(found, warnings=notes.joined(heard, found.warnings))
-        result = quantify(renumbered(found, job.organs), settings)
-    else:
-        result = segment(scan, settings, report=job.report, **guides)
-    result = replace(result, seg=job.seg)
+    try:
+        result = _analyse(job, scan, settings)
+    except PetsegError as error:
+        if settings.model is None or "blood" in entry.guides or settings.method == "supervised":
+            raise
+        # A scan that shows no usable blood still has its organs and their uptake.
+        result = _analyse(job, scan, _without(settings, FitSettings))
+        result = replace(result, warnings=(*result.warnings, f"{NO_FIT} {error}"))
     job.record.update(Input=source)
     result.save(job.record.base.parent, force=True)
     job.record.summarise(result, edited=False)
     job.mark("done", Input=source | {"Facts": _facts(job, opened)})
     return result
+
+
+def _analyse(job: Job, scan: Scan, settings: Settings) -> Result:
+    guides: dict[str, Any] = dict(job.entry.guides)
+    if settings.model is None:  # a table may list blood files that this protocol has no use for
+        guides.pop("blood", None)
+    if "anatomy" not in guides:
+        return replace(segment(scan, settings, report=job.report, **guides), seg=job.seg)
+    with notes.recorded() as heard:
+        guides["anatomy"] = named_anatomy(guides["anatomy"], scan.grid)
+        blood = load_blood(guides.pop("blood")) if "blood" in guides else None
+    # The numbering comes before the correction and the fits, which speak of the names.
+    found = segment(scan, _without(settings, CorrectionSettings, FitSettings), report=job.report, **guides)
+    found = replace(found, seg=job.seg, warnings=notes.joined(heard, found.warnings))
+    return quantify(renumbered(found, job.organs), settings, blood)
+
+
+def _without(settings: Settings, *stages: type) -> Settings:
+    unset: dict[str, Any] = dict.fromkeys(names(*stages))
+    return replace(settings, **unset)

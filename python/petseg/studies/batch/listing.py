@@ -19,8 +19,8 @@ from petseg.io.text.sidecar import read_sidecars
 from petseg.io.text.subjects import describe
 from petseg.studies.scan_tables import read_scan_table
 
-GUIDES = ("mask", "anatomy", "reference_mask")
-"""The label images that may go with a scan, by their names in `segment`."""
+GUIDES = ("mask", "anatomy", "reference_mask", "blood")
+"""The label images and the blood file that may go with a scan, by their names in `segment`."""
 
 _BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*")
 _IMAGE_ENDINGS = (".nii", ".nii.gz", ".v", ".img", ".hdr")
@@ -34,7 +34,7 @@ class Entry:
     Attributes:
         name: BIDS entities, like sub-01_ses-2. It is never taken from a folder that could be named after a patient.
         scan: The file or folder.
-        guides: Its label images, by the names in `GUIDES`.
+        guides: Its label images and blood file, by the names in `GUIDES`.
         reading: Its own `frames` or `series`, in place of the protocol's.
         weight_kg, dose_mbq, group: From the table of scans, or else from BIDS. None where neither says.
     """

@@ -9,10 +9,13 @@ import numpy as np
 
 from petseg._core import PetsegError
 from petseg.api.result import Result
+from petseg.kinetics.fits import Fits
 from petseg.model.anatomy import PARTS
 from petseg.model.curves import Curves
 from petseg.prepare.frames import Window
 from petseg.qc import cohort
+
+NO_FIT = "No kinetic model could be fitted."
 
 
 class OrganRow(NamedTuple):
@@ -58,7 +61,33 @@ def _row(result: Result, subject: str | None, organ: str, part: str, members: li
     evidence = dict.fromkeys(filter(None, (labels.row(label)["evidence"] for label in members)))
     qualities = [result.correction.quality[label] for label in members] if result.correction else []
     flags = list(dict.fromkeys(str(quality.status) for quality in qualities if not quality.reliable))
-    return OrganRow(part or organ, organ if part else None, subject, members, "; ".join(evidence) or None, flags, {})
+    fits = result.fits.get(labels.settings.get("model", "")) or next(iter(result.fits.values()), None)
+    fit, doubts = _fit_cells(fits, members, labels.sizes) if fits else ({}, [])
+    is_refused = not fits and any(warning.startswith(NO_FIT) for warning in result.warnings)
+    flags += ["no fit"] if is_refused else doubts
+    return OrganRow(part or organ, organ if part else None, subject, members, "; ".join(evidence) or None, flags, fit)
+
+
+def _fit_cells(fits: Fits, members: list[int], sizes: dict[int, int]) -> tuple[dict[str, Any], list[str]]:
+    """The parameters of some regions together, and the flags that they raise.
+
+    Patlak's parameters are linear in the curve, so a whole organ's are the means of its regions' by volume.
+    """
+    own = [fit for fit in fits.regions if fit.label in members]
+    values: dict[str, float] = {}
+    if len(own) < len(members) or not all(fit.model for fit in own):
+        flags = ["no fit"]
+    elif len(own) > 1 and (fits.model != "patlak" or len({fit.input for fit in own}) > 1):
+        flags = ["fitted by region"]
+    else:
+        weights = [sizes[fit.label] for fit in own]
+        values = {name: float(np.average([fit[name] for fit in own], weights=weights)) for name in own[0].values}
+        flags = [f"{name} at a bound" for fit in own for name in fit.at_bound]
+    errors = own[0].errors if values and len(own) == 1 else {}
+    cells = {name: values.get(name) for name in fits.parameters}
+    cells |= {f"{name}_se": errors.get(name) for name in fits.parameters}
+    finite = {title: value if value is not None and np.isfinite(value) else None for title, value in cells.items()}
+    return {"model": own[0].model if values else fits.model} | finite, flags
 
 
 def cells(rows: list[OrganRow], member: cohort.Member, window: Window | None) -> Iterator[dict[str, Any]]:
