@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from petseg.model.edits import POINT, Edit, Region
 from petseg.model.grid import Grid
 from petseg.model.label_map import LabelMap
 from petseg.model.runs import Runs
+
+_CANDIDATES = 200  # for each region's inner voxel
 
 
 def point(grid: Grid, region: Region) -> int | None:
@@ -102,11 +104,32 @@ def centres(segmentation: LabelMap) -> NDArray[np.float64]:
 
 
 def inner_voxels(segmentation: LabelMap) -> dict[int, tuple[int, ...]]:
-    """For each region, one of its voxels: near its centre, and in a long run of them rather than at its rim."""
-    (labels, lengths, middles), voxel_mm = _middles(segmentation), segmentation.grid.voxel_mm
+    """For each region, a voxel deep inside it. Of equally deep ones, it is the nearest to the centre."""
+    (labels, _, middles), voxel_mm = _middles(segmentation), segmentation.grid.voxel_mm
     away = np.linalg.norm((middles - centres(segmentation)[:, labels]) * voxel_mm[:, None], axis=0)
-    best = greatest(labels, np.arange(len(labels)), lengths / (away + lengths * voxel_mm[0] / 4))
+    order = np.lexsort((away, labels))
+    _, firsts, counts = np.unique(labels[order], return_index=True, return_counts=True)
+    ranks = np.arange(len(order)) - firsts.repeat(counts)
+    tried = order[ranks % (1 + counts.repeat(counts) // _CANDIDATES) == 0]
+    best = greatest(labels[tried], tried, _depths(segmentation, labels[tried], middles[:, tried]))
     return {label: tuple(middles[:, run].tolist()) for label, run in best.items()}
+
+
+def _depths(segmentation: LabelMap, labels: NDArray, voxels: NDArray) -> NDArray:
+    """How many probes, on ever wider spheres around each voxel, stay in its region until one leaves it."""
+    directions = np.array([way for way in product((-1, 0, 1), repeat=3) if np.count_nonzero(way) in (1, 3)])
+    steps = directions / np.linalg.norm(directions, axis=1, keepdims=True) / segmentation.grid.voxel_mm
+    shape, depths = np.array(segmentation.shape)[:, None], np.zeros(len(labels), np.int64)
+    deep, radius_mm = np.arange(len(labels)), segmentation.grid.voxel_mm.min()
+    while len(deep):
+        stayed = np.zeros(len(deep), np.int64)
+        for step in np.rint(radius_mm * steps).astype(np.int64):
+            probes = voxels[:, deep] + step[:, None]
+            found = segmentation.runs.at(np.ravel_multi_index(tuple(probes), segmentation.shape, "clip", "F"))
+            stayed += (found == labels[deep]) & ((probes >= 0) & (probes < shape)).all(axis=0)
+        depths[deep] += stayed
+        deep, radius_mm = deep[stayed == len(steps)], 1.4 * radius_mm
+    return depths
 
 
 def _middles(segmentation: LabelMap) -> tuple[NDArray, NDArray, NDArray]:

@@ -62,18 +62,13 @@ def batch(
     if workers is not None and (workers < 1 or scheduler):
         raise SettingsError("--workers counts local processes. Give 1 or more, and leave it out with --scheduler.")
     folder = Path(output).expanduser().absolute()
-    patterns = {
-        kind: str(text)
-        for kind, text in zip(listing.GUIDES, (mask, anatomy, reference_mask, blood), strict=True)
-        if text
-    }
+    guides = zip(listing.GUIDES, (mask, anatomy, reference_mask, blood), strict=True)
+    patterns = {kind: str(text) for kind, text in guides if text}
     study = tables.Study.of(folder, minutes, lesions, lesion_threshold)
     asked = derivative.protocol_for(folder, protocol, options)
     entries = listing.find_scans(root, patterns, folder)
-    given: dict[str, Any] = {
-        kind: path for entry in entries for kind, path in entry.guides.items() if kind in ("anatomy", "reference_mask")
-    }
-    whole = derivative.filled_in(asked, **given)
+    files = {kind: path for entry in entries for kind, path in entry.guides.items()}
+    whole = derivative.filled_in(asked, anatomy=files.get("anatomy"), reference_mask=files.get("reference_mask"))
     wanted = entries
     if participants is not None:
         wanted = listing.choose(entries, [participants] if isinstance(participants, str) else participants)
