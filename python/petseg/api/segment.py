@@ -1,4 +1,4 @@
-"""Segmenting a scan."""
+"""Segmenting a scan: `segment` opens and prepares it, and `run` holds the order of all further stages."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,26 +6,29 @@ from typing import Any
 
 from petseg import bodies, methods, pvc, regions
 from petseg._base import notes, runtime
+from petseg.api.arguments import BloodInput, fit_options, load_blood_input, load_guides, resolve
+from petseg.api.fitting import with_fits
+from petseg.api.input_function import with_blood
 from petseg.api.result import Result
 from petseg.features import Mask
 from petseg.io.images.scans import ScanSource, load_scan
-from petseg.io.labels.loading import LabelSource, load_labels
-from petseg.io.text.blood import load_blood
+from petseg.io.labels.loading import LabelSource
+from petseg.io.text.blood import BloodSource
 from petseg.io.text.classes import load_classes
 from petseg.io.text.protocols import Protocol
 from petseg.io.text.timing_files import Frames
-from petseg.kinetics.blood import Blood
-from petseg.kinetics.options import Options as FitOptions
+from petseg.kinetics.problem import check_frames
 from petseg.methods import zones
 from petseg.methods.kinds import Clusterer, Guides, Method, Task
 from petseg.methods.memory import FORGETFUL, Memory
-from petseg.model.grid import Grid
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
-from petseg.model.settings import Settings, SettingsError, option
+from petseg.model.settings import Settings
 from petseg.prepare.frames import without_first
 from petseg.prepare.suv import SuvOptions
 from petseg.qc.overview import Watcher
+
+_FROM_IMAGE = BloodInput()
 
 
 def segment(
@@ -38,7 +41,10 @@ def segment(
     anatomy: LabelSource | None = None,
     reference_mask: LabelSource | None = None,
     frames: Frames | None = None,
-    blood: Blood | str | Path | None = None,
+    blood: BloodSource | None = None,
+    samples: BloodSource | None = None,
+    population: BloodSource | None = None,
+    subject: int | None = None,
     weight: float | None = None,
     dose: float | None = None,
     report: bool = True,
@@ -57,6 +63,9 @@ def segment(
         reference_mask: For the supervised method, take the reference tissue only from here.
         frames: The frame times, in place of those found: "30x10,15x60", a timing file, a Timing or durations.
         blood: For `model`, a BIDS _blood.tsv or a PMOD .bld. Default: the input function is found in the image.
+        samples: Late blood samples, which mend the input function from the image where spill has spoilt it.
+        population: A typical input function, which supplies the first pass that the scan lacks.
+        subject: Fit the model to only this one of several animals.
         weight: For `suv=True`, the body weight in kg. Default: the scan's own.
         dose: For `suv=True`, the activity at injection in MBq. Default: the scan's own.
         report: Gather what the report shows as the frames pass, so that `Result.save` writes one.
@@ -69,8 +78,6 @@ def segment(
     """
     asked = Protocol.load(protocol).overridden(**settings.given() if settings else {})
     chosen, settings = resolve(asked.settings.updated(**options), method, anatomy, reference_mask)
-    if blood is not None and settings.model is None:
-        raise SettingsError("--blood is the input of a kinetic model. Choose one with --model, or leave it out.")
     if mask is not None and "body" in chosen.defaults:
         settings = replace(settings, body="given")
     with runtime.threads(threads):
@@ -78,18 +85,24 @@ def segment(
             opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
             if settings.classes is not None:
                 settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
-            guides = _guides(opened.grid, mask, anatomy, reference_mask, blood)
+            guides = load_guides(opened.grid, mask, anatomy, reference_mask)
+            blood_input = load_blood_input(settings, blood, samples, population, subject)
             prepared = SuvOptions(settings.suv, weight, dose).apply(opened)
-            if fitting := _fit_options(settings):
-                from petseg.kinetics.problem import check_frames
-
-                check_frames(fitting, prepared)
-        result = run(prepared, chosen, settings, guides, report)
+        if fitting := fit_options(settings):
+            check_frames(fitting, prepared)
+        result = run(prepared, chosen, settings, guides, blood_input, report=report)
     return replace(result, warnings=notes.joined(heard, result.warnings))
 
 
 def run(
-    scan: Scan, method: Method, settings: Settings, guides: Guides, report: bool = False, memory: Memory = FORGETFUL
+    scan: Scan,
+    method: Method,
+    settings: Settings,
+    guides: Guides,
+    blood: BloodInput = _FROM_IMAGE,
+    *,
+    report: bool = False,
+    memory: Memory = FORGETFUL,
 ) -> Result:
     """The stages, in their order, for every method. `memory` holds what earlier runs on this scan can share."""
     watcher = Watcher(scan) if report else None
@@ -106,19 +119,19 @@ def run(
             curves = regions.curves(watched, segmentation, outcome.totals)
             overview = watcher.overview(segmentation.labels) if watcher else None
     result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
-    return quantify(replace(result, warnings=tuple(heard)), settings, guides.blood, correction)
+    return quantify(replace(result, warnings=tuple(heard)), settings, blood, correction)
 
 
 def quantify(
-    result: Result, settings: Settings, blood: Blood | None = None, correction: pvc.Options | None = None
+    result: Result, settings: Settings, blood: BloodInput = _FROM_IMAGE, correction: pvc.Options | None = None
 ) -> Result:
     """The stages after the curves: correct, blood and fit. `correction` replaces that of the settings."""
     result = result.corrected(correction or pvc.Options.from_settings(settings))
-    if fitting := _fit_options(settings):
-        from petseg.api.fitting import with_fits
-
-        result = with_fits(result, fitting, blood, maps=bool(settings.maps))
-    return result
+    if (fitting := fit_options(settings, blood.derivation.subject)) is None:
+        return result
+    if fitting.needs_blood and not (blood.given and blood.given.has_activity):
+        result = with_blood(result, blood.derivation)
+    return with_fits(result, fitting, blood.given, maps=bool(settings.maps))
 
 
 def _find_bodies(scan: Scan, settings: Settings, mask: Mask | None, memory: Memory) -> bodies.Outlines:
@@ -139,49 +152,3 @@ def _settle_correction(scan: Scan, found: bodies.Outlines, settings: Settings) -
     """Measure or check the FWHM before the long stages, in the mean image if that is at hand."""
     options = pvc.Options.from_settings(settings)
     return options and options.settled(scan, found.mean if isinstance(found, bodies.Bodies) else None)
-
-
-def _fit_options(settings: Settings) -> FitOptions | None:
-    # With supervised clustering, the reference names a class, whose curve a reference model takes by default.
-    reference = None if settings.method == "supervised" else settings.reference
-    if settings.model is not None:
-        return FitOptions(settings.model, settings.t_star, reference)
-    for name, value in (("t_star", settings.t_star), ("reference", reference), ("maps", settings.maps or None)):
-        if value is not None:
-            raise SettingsError(f"{option(name)} is for a kinetic model. Choose one with --model, or leave it out.")
-    return None
-
-
-def _guides(
-    grid: Grid,
-    mask: LabelSource | None,
-    anatomy: LabelSource | None,
-    reference_mask: LabelSource | None,
-    blood: Blood | str | Path | None,
-) -> Guides:
-    def inside(source: LabelSource | None) -> Mask | None:
-        return None if source is None else load_labels(source, grid).labels > 0
-
-    labels = None if anatomy is None else load_labels(anatomy, grid)
-    return Guides(inside(mask), labels, inside(reference_mask), None if blood is None else load_blood(blood))
-
-
-def resolve(
-    settings: Settings,
-    method: str | Clusterer | Method | None = None,
-    anatomy: LabelSource | None = None,
-    reference_mask: LabelSource | None = None,
-) -> tuple[Method, Settings]:
-    """The method and its whole settings. What could suit no scan is refused before any is read."""
-    chosen, settings = methods.resolve(settings, method)
-    if anatomy is not None and settings.method != "lma":
-        raise SettingsError(f"--method {settings.method} takes no --anatomy. Leave that out, or use lma.")
-    if settings.with_anatomy and anatomy is None:
-        raise SettingsError("These settings were used with an anatomy. Give this scan's with --anatomy.")
-    if anatomy is not None:
-        settings = replace(settings, with_anatomy=True)
-    if reference_mask is not None and "reference" not in chosen.defaults:
-        raise SettingsError("--reference-mask is for --method supervised. Leave it out, or choose that method.")
-    pvc.Options.from_settings(settings)
-    _fit_options(settings)
-    return chosen, settings

@@ -18,6 +18,9 @@ def run(
     anatomy: Path | None = None,
     reference_mask: Path | None = None,
     blood: Path | None = None,
+    samples: Path | None = None,
+    population: Path | None = None,
+    subject: int | None = None,
     weight: float | None = None,
     dose: float | None = None,
     report: bool = True,
@@ -36,6 +39,9 @@ def run(
         anatomy: Labels from CT or MR, on any grid. They take the place of the organs that would be found.
         reference_mask: For --method supervised, take the reference tissue only from here.
         blood: For --model, a BIDS _blood.tsv or a PMOD .bld. Default: the input function is found in the image.
+        samples: For --model, late blood samples, which mend the input function from the image.
+        population: For --model, a typical input function, which supplies the first pass that the scan lacks.
+        subject: For --model, fit only this one of several animals.
         weight: For --suv, the body weight in kg. Default: the scan's own.
         dose: For --suv, the activity at injection in MBq. Default: the scan's own.
         report: Write the HTML report, and look for empty frames and motion.
@@ -62,6 +68,9 @@ def run(
             anatomy=anatomy,
             reference_mask=reference_mask,
             blood=blood,
+            samples=samples,
+            population=population,
+            subject=subject,
             weight=weight,
             dose=dose,
             report=report,

@@ -14,7 +14,6 @@ from petseg import features, regions
 from petseg._core import PetsegError
 from petseg.bodies import Bodies, Outlines
 from petseg.features import Mask, Matrix
-from petseg.kinetics.blood import Blood
 from petseg.methods.memory import FORGETFUL, Memory
 from petseg.model.curves import Curves, Sums
 from petseg.model.edits import Columns
@@ -38,12 +37,11 @@ PREPROCESSING: dict[str, Any] = {
 
 
 class Guides(NamedTuple):
-    """What the user gives for one scan: images on its grid, and blood."""
+    """The user's own images, on the scan's grid."""
 
     mask: Mask | None = None
     anatomy: Segmentation | None = None
     reference_mask: Mask | None = None
-    blood: Blood | None = None
 
 
 @dataclass(frozen=True)
