@@ -1,5 +1,6 @@
 """The manual's examples run, and its reference is current. docs/architecture.md gives the rules."""
 
+import json
 import re
 import runpy
 import shlex
@@ -16,35 +17,47 @@ from petseg.cli import application
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-# The files that examples may name.
+# The files that examples may name. Every scan is the demo's rat on a coarse grid, with its weight and dose.
 SCANS = ["rat_pet.nii.gz", "human_pet.nii.gz", "water_pet.nii.gz", "a_pet.nii", "b_pet.nii", "c_pet.nii"]
 SCANS += ["rats/sub-01/pet/sub-01_pet.nii.gz"]
+FRAMES = "4x10,1x20,2x120,1x300,5x600"
 ORGANS = ["organs.nii.gz", "rat_organs.nii.gz", "atlas.nii.gz", "total.nii.gz"]
 CLASSES = ["a_dseg.nii", "b_dseg.nii"]
-RENAMED = {8: "aorta", 12: "thyroid"}
 MASKS = ["mask.nii.gz", "a_brain.nii", "b_brain.nii", "c_brain.nii"]
 TEXTS = {
     "names.tsv": "index\tname\n1\tfirst\n2\tsecond\n",
     "scans.tsv": "scan\ttruth\nrat_pet.nii.gz\torgans.nii.gz\n",
     "rats/dataset_description.json": '{"Name": "rats", "BIDSVersion": "1.10.0"}',
+    "rats/participants.tsv": "participant_id\tgroup\nsub-01\tcontrol\n",
 }
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory, phantom):
-    folder, truth = tmp_path_factory.mktemp("manual"), phantom.truth
+def files(tmp_path_factory):
+    folder, rat = tmp_path_factory.mktemp("manual"), petseg.phantom.rodent(FRAMES, voxel_mm=2)
     for name in SCANS:
-        petseg.convert(phantom.scan, folder / name)
-    classes = sum(number * (truth.labels == organ) for number, organ in enumerate((2, 1, 8), 1))
-    kinds = [(ORGANS, truth.labels, truth.names | RENAMED), (CLASSES, classes, {1: "grey", 2: "white", 3: "blood"})]
+        petseg.convert(rat.scan, folder / name)
+    truth, numbers = rat.truth, {name: label for label, name in rat.truth.names.items()}
+    classes = sum(n * (truth.labels == numbers[name]) for n, name in enumerate(("brain", "muscle", "blood_pool"), 1))
+    kinds = [(ORGANS, truth.labels, truth.names), (CLASSES, classes, {1: "grey", 2: "white", 3: "blood"})]
     for names, labels, table in [*kinds, (MASKS, truth.labels > 0, {1: "mask"})]:
         rows = "".join(f"{index}\t{region}\n" for index, region in table.items())
         for name in names:
             petseg.io.write_labels(folder / name, labels.astype(np.uint32), truth.grid)
             (folder / f"{name.partition('.')[0]}.tsv").write_text(f"index\tname\n{rows}")
-    for name, text in TEXTS.items():
+    for name, text in (TEXTS | {"rat_blood.tsv": blood_table()}).items():
         (folder / name).write_text(text)
+    (folder / "rat_blood.json").write_text(
+        json.dumps({"time": {"Units": "s"}, "whole_blood_radioactivity": {"Units": "Bq/mL"}})
+    )
     return folder
+
+
+def blood_table():
+    """The rat's true arterial blood."""
+    curves = petseg.phantom.rodent("30x2,12x20,34x100", voxel_mm=2).curves
+    rows = "".join(f"{time}\t{value:.1f}\n" for time, value in zip(curves.timing.middle, curves["aorta"], strict=True))
+    return f"time\twhole_blood_radioactivity\n{rows}"
 
 
 def blocks(page):

@@ -1,23 +1,24 @@
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from petseg.cli.common import Common, Output
-from petseg.cli.evaluate import show
+from petseg.cli.common import Common, Output, show_table
+
+if TYPE_CHECKING:
+    from petseg.api.result import Result
+    from petseg.phantom import Phantom
 
 
 def run(*, output: Output = Path("petseg-demo"), seed: int = 0, common: Common = Common()) -> None:
-    """Simulate a small scan, segment it, and score the result against the known organs.
+    """Simulate an FDG scan of a rat, and take it to named organs, corrected curves, an input function and Ki.
 
     Args:
         output: The folder for the simulated scan, its truth and the results.
-        seed: Draws another phantom.
+        seed: Draws another rat.
     """
     from petseg import phantom
-    from petseg._base.runtime import stage
-    from petseg.api.evaluate import evaluate
     from petseg.api.segment import segment
     from petseg.io import outputs
-    from petseg.io.images.nifti import write_frames
-    from petseg.io.text.sidecar import write_json
     from petseg.store import derivatives
     from petseg.store.manual_work import protect
 
@@ -26,16 +27,32 @@ def run(*, output: Output = Path("petseg-demo"), seed: int = 0, common: Common =
         if base.name.startswith("phantom_"):  # its scan is about to be replaced
             protect(base)
     with common.running():
-        simulated = phantom.make(seed=seed)
-        with stage("Simulating a scan"), outputs.staged(output, force=common.force) as scratch:
-            scan, timing = simulated.scan, simulated.scan.require_timing("The demo")
-            write_frames(scratch / "phantom_pet.nii.gz", scan.frames(), scan.grid, scan.n_frames)
-            times = {"FrameTimesStart": timing.start.tolist(), "FrameDuration": timing.duration.tolist()}
-            write_json(scratch / "phantom_pet.json", times | {"Units": scan.units})
-            derivatives.write_segmentation(scratch / "phantom_truth", simulated.truth, simulated.scan.units)
-            derivatives.write_curves(scratch / "phantom_truth", simulated.curves, {})
-        result = segment(output / "phantom_pet.nii.gz")
+        scan = _write(phantom.rodent(seed=seed), output, force=common.force)
+        result = segment(scan, suv=True, fwhm="auto", model="patlak", t_star=20)
         result.save(output, force=common.force)
-    show(score for score in evaluate(result, simulated.truth) if score.selection == "three")
-    common.tell(f"The simulated scan, its truth and {len(result.curves.labels)} segments are in {output}.")
+    show_table(["organ", "volume-ml", "last-suv", "Ki-per-min"], _organs(result))
+    common.tell(f"The same by hand: petseg segment {scan} -o out --suv --fwhm auto --model patlak --t-star 20")
     common.tell(f"Open {output / result.prefix}_report.html in a browser.")
+
+
+def _write(simulated: "Phantom", folder: Path, *, force: bool) -> Path:
+    """Write the scan and its truth, and return the scan's path."""
+    from petseg.api.convert import convert
+    from petseg.io import outputs
+    from petseg.store import derivatives
+
+    with outputs.staged(folder, force=force) as scratch:
+        image, _ = convert(simulated.scan, scratch / "phantom_pet.nii.gz")
+        derivatives.write_segmentation(scratch / "phantom_truth", simulated.truth, simulated.scan.units)
+        derivatives.write_curves(scratch / "phantom_truth", simulated.curves, {})
+    return folder / image.name
+
+
+def _organs(result: "Result") -> Iterator[list[str]]:
+    """A row for each region of an organ. An unreliable curve gives no figure, and blood and urine have no Ki."""
+    assert result.correction is not None
+    curves, fits = result.correction.curves, result.fits["patlak"]
+    for label, name, volume in zip(curves.labels, curves.names, curves.volumes_mm3, strict=True):
+        if result.segmentation.row(label).get("organ"):
+            suv = "unreliable" if label in result.correction.unreliable else f"{curves[label][-1]:.2f}"
+            yield [name, f"{volume / 1000:.2f}", suv, f"{fits[label]['Ki']:.4f}" if fits[label].model else "n/a"]

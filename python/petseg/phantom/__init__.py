@@ -1,5 +1,7 @@
-"""Simulated dynamic scans whose organs and curves are known: the demo's, the tests' and the benchmarks' input."""
+"""Simulated dynamic scans whose organs and curves are known."""
 
-from petseg.phantom.ellipsoids import TISSUES, Phantom, Tissue, make
+from petseg.phantom.ellipsoids import TISSUES, Tissue, make
+from petseg.phantom.rat import rodent
+from petseg.phantom.scanner import Phantom
 
-__all__ = ["TISSUES", "Phantom", "Tissue", "make"]
+__all__ = ["TISSUES", "Phantom", "Tissue", "make", "rodent"]

@@ -1,19 +1,15 @@
 """A simulated dynamic scan of ellipsoids, whose organs and curves are known."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
-from petseg.filters import SIGMA_PER_FWHM, gaussian
-from petseg.model.curves import Curves
-from petseg.model.grid import Grid
-from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation
 from petseg.model.timing import Timing
+from petseg.phantom import tracer
+from petseg.phantom.scanner import Phantom, centred_grid, generator, scanned
 
 Triple = tuple[float, float, float]
 
@@ -52,23 +48,6 @@ TISSUES = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Phantom:
-    """A simulated scan and its truth.
-
-    Attributes:
-        scan: Its frames are made as they are read, the same each time.
-        truth: The named tissues. On a very coarse grid the smallest have no voxels.
-        curves: The tissues' true curves, before blur and noise.
-        fwhm_mm: The width of the Gaussian blur.
-    """
-
-    scan: Scan
-    truth: Segmentation
-    curves: Curves
-    fwhm_mm: float
-
-
 def make(
     shape: tuple[int, int, int] = (64, 48, 128),
     frames: int | Timing = 20,
@@ -79,7 +58,7 @@ def make(
     fill: float = 0.8,
     seed: int = 0,
 ) -> Phantom:
-    """Simulate a scan in Bq/mL. The body scales with the grid.
+    """Simulate a body of plain ellipsoids, in Bq/mL, on a grid of any size. The body scales with the grid.
 
     Args:
         shape: Voxels along x, y and z.
@@ -96,29 +75,12 @@ def make(
     """
     if len(shape) != 3 or min(shape) < 1 or (not isinstance(frames, Timing) and frames < 1):
         raise PetsegError(f"A phantom needs three axes and a frame or more, not shape {shape} and {frames} frames.")
-    if seed < 0:
-        raise PetsegError(f"Cannot use the seed {seed}. Give a whole number, 0 or more.")
+    random = generator(seed)
     timing = frames if isinstance(frames, Timing) else _lengthening_frames(frames)
-    fwhm = 2 * voxel_mm if fwhm_mm is None else fwhm_mm
-    affine = np.diag([voxel_mm, voxel_mm, voxel_mm, 1.0])
-    affine[:3, 3] = -voxel_mm * (np.array(shape) - 1) / 2
-    random = np.random.default_rng(seed)
     names = {label: tissue.name for label, tissue in enumerate(TISSUES, 1)}
-    truth = Segmentation(_paint(shape, fill, random), Grid(shape, affine), names)
-    activity = np.column_stack([np.zeros(len(timing)), *(_curve(tissue, timing, random) for tissue in TISSUES)])
-
-    def read() -> Iterator[Volume]:
-        for index, (levels, seconds) in enumerate(zip(activity.astype(np.float32), timing.duration, strict=True)):
-            frame = gaussian(levels[truth.labels.T].T, fwhm / voxel_mm * SIGMA_PER_FWHM)
-            if noise:
-                variance_per_activity = float(noise**2 * 10_000 * 60 / seconds)
-                frame += np.sqrt(frame * variance_per_activity) * _grain(shape, np.random.default_rng([seed, index]))
-            yield frame
-
-    labels, sizes = zip(*truth.sizes.items(), strict=True)
-    volumes = np.array(sizes) * truth.grid.voxel_mm3
-    curves = Curves(activity[:, labels], labels, tuple(map(truth.name, labels)), volumes, timing, "Bq/mL")
-    return Phantom(Scan(truth.grid, len(timing), read, timing, "Bq/mL", "phantom"), truth, curves, fwhm)
+    truth = Segmentation(_paint(shape, fill, random), centred_grid(shape, voxel_mm), names)
+    curves = [_curve(tissue, timing, random) for tissue in TISSUES]
+    return scanned(truth, curves, timing, fwhm_mm=2 * voxel_mm if fwhm_mm is None else fwhm_mm, noise=noise, seed=seed)
 
 
 def _lengthening_frames(count: int) -> Timing:
@@ -139,22 +101,11 @@ def _paint(shape: tuple[int, int, int], fill: float, random: np.random.Generator
     return labels
 
 
-def _curve(tissue: Tissue, timing: Timing, random: np.random.Generator) -> NDArray[np.float64]:
-    """The frame means of an irreversible two-tissue model, driven by a bolus with a tail of two exponentials."""
-    seconds = np.arange(max(timing.end.max(), 0) + 2)
-    minutes = seconds / 60
+def _curve(tissue: Tissue, timing: Timing, random: np.random.Generator) -> Doubles:
+    """The tissue's frame means. Its input is a bolus with a tail of two exponentials."""
+    minutes = tracer.seconds_of(timing) / 60
     blood = 1000 * (
         (850 * minutes - 42) * np.exp(-4.1 * minutes) + 21 * np.exp(-0.12 * minutes) + 21 * np.exp(-0.01 * minutes)
     )
-    k1, k2, k3 = np.multiply(tissue.rates, random.uniform(0.9, 1.1, 3))
-    response = k1 * (k3 + k2 * np.exp(-(k2 + k3) * minutes)) / (k2 + k3)
-    padded = 1 << (2 * len(seconds)).bit_length()
-    uptake = np.fft.irfft(np.fft.rfft(blood, padded) * np.fft.rfft(response, padded))[: len(seconds)] / 60
-    area = np.cumsum(np.maximum((1 - tissue.blood) * uptake + tissue.blood * blood, 0))
-    return (np.interp(timing.end, seconds, area) - np.interp(timing.start, seconds, area)) / timing.duration
-
-
-def _grain(shape: tuple[int, int, int], random: np.random.Generator) -> Volume:
-    """Noise of standard deviation 1 that neighbours share in part, as after a reconstruction."""
-    grain = gaussian(random.standard_normal(shape[::-1], np.float32).T, 0.6)
-    return grain / np.sqrt(np.mean(grain**2))
+    rates = np.multiply(tissue.rates, random.uniform(0.9, 1.1, 3))
+    return tracer.frame_means(tracer.tissue_curve(blood, rates, tissue.blood), timing)
