@@ -8,47 +8,82 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import _core
-from petseg._base.arrays import Box
+from petseg._base.arrays import Box, Doubles
 from petseg.features import bounding_box
 from petseg.model.curves import Curves
 from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation
+from petseg.model.timing import Timing
 from petseg.qc import checks
 
-_IMAGE_VOXELS = 20_000_000
+WHOLE_SCAN = "Mean of all frames"
+_IMAGE_VOXELS = 12_000_000
 _THUMBNAIL_VOXELS = 100_000
+# How far a picture's values reach above its white, and how far below white they become linear.
+_RANGE = 16
+_EARLY_SECONDS = 120
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Picture:
+    """The mean of some frames, at one byte a voxel.
+
+    Attributes:
+        title: Which frames, such as "Late: 40-60 min".
+        codes: Indices into `levels`, shape (x, y, z).
+        levels: The 256 activities that the codes stand for, rising.
+        white: The activity that is shown as white at first.
+    """
+
+    title: str
+    codes: NDArray[np.uint8]
+    levels: Doubles
+    white: float
+
+    @property
+    def greys(self) -> NDArray[np.uint8]:
+        """The grey of each code: 255 * sqrt(activity / white)."""
+        return np.rint(255 * np.sqrt(np.minimum(self.levels / self.white, 1))).astype(np.uint8)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Overview:
-    """A scan's mean image as it is shown, and what is amiss in its frames.
+    """A scan's images as they are shown, cropped to the subject and in blocks, and what is amiss in its frames.
 
     Attributes:
-        image: 255 * sqrt(mean / top), cropped to the subject, in blocks of `step` voxels. Shape (x, y, z).
-        start: Its first block, counted from the corner of the scan.
+        pictures: The mean of all frames and then, for a dynamic scan, of the early and of the late ones.
+        start: Their first block, counted from the corner of the scan.
         step: The voxels in a block along each axis.
-        top: The activity that is shown as white.
         warnings: Sentences on empty frames and on motion.
     """
 
-    image: NDArray[np.uint8]
+    pictures: tuple[Picture, ...]
     start: tuple[int, ...]
     step: tuple[int, ...]
-    top: float
     warnings: tuple[str, ...] = ()
 
     @property
+    def image(self) -> NDArray[np.uint8]:
+        """The mean of all frames in greys."""
+        return self.pictures[0].greys[self.pictures[0].codes]
+
+    @property
     def box(self) -> Box:
-        """The voxels of the scan that the image covers."""
-        spans = zip(self.start, self.image.shape, self.step, strict=True)
+        """The voxels of the scan that the pictures cover."""
+        spans = zip(self.start, self.pictures[0].codes.shape, self.step, strict=True)
         return tuple(slice(start * step, (start + count) * step) for start, count, step in spans)
 
-    def window(self, box: Box) -> NDArray[np.uint8]:
-        """The image with one value for each voxel of the scan in `box`; 0 where it was cropped."""
-        image = np.pad(self.image.T, 1)
-        for axis, (span, start, step) in enumerate(zip(box, self.start, self.step, strict=True)):
-            image = image.take(np.arange(span.start, span.stop) // step - start + 1, 2 - axis, mode="clip")
-        return image.T
+    def covering(self, box: Box) -> "Overview":
+        """A copy that is widened with zeros until it covers `box` too."""
+        margins = [
+            (max(own.start // step - span.start // step, 0), max(-((own.stop - span.stop) // step), 0))
+            for own, span, step in zip(self.box, box, self.step, strict=True)
+        ]
+        if not np.any(margins):
+            return self
+        pictures = tuple(replace(picture, codes=np.pad(picture.codes, margins)) for picture in self.pictures)
+        start = tuple(int(first - before) for first, (before, _) in zip(self.start, margins, strict=True))
+        return replace(self, pictures=pictures, start=start)
 
 
 class Watcher:
@@ -57,19 +92,21 @@ class Watcher:
     def __init__(self, scan: Scan) -> None:
         self.scan = replace(scan, read=self._read)
         self._source = scan
-        self._step = _step(scan.grid.shape, scan.grid.voxel_mm, _IMAGE_VOXELS)
-        self._mean = np.zeros(-(-np.array(scan.grid.shape) // self._step), np.float32, order="F")
+        self._step = block_step(scan.grid.shape, scan.grid.voxel_mm, _IMAGE_VOXELS)
+        shape = tuple(-(-np.array(scan.grid.shape) // self._step))
         most = min(_THUMBNAIL_VOXELS, _IMAGE_VOXELS // scan.n_frames)
-        self._coarse = _step(self._mean.shape, scan.grid.voxel_mm * self._step, most, least=2)
-        durations = scan.timing.duration if scan.timing else np.ones(scan.n_frames)
-        self._weights = durations / durations.sum()
+        self._coarse = block_step(shape, scan.grid.voxel_mm * self._step, most, least=2)
+        self._durations = scan.timing.duration if scan.timing else np.ones(scan.n_frames)
+        self._periods = _periods(scan)
+        self._means = {period: np.zeros(shape, np.float32, order="F") for period in dict.fromkeys(self._periods)}
         self._thumbnails: list[Volume] = []
 
     def _read(self) -> Iterator[Volume]:
         for index, frame in enumerate(self._source.read()):
             if index == len(self._thumbnails):
-                reduced = _reduce(frame, self._step)
-                _core.accumulate(self._mean.ravel("F"), reduced.ravel("F"), self._weights[index])
+                reduced, period = _reduce(frame, self._step), self._periods[index]
+                weight = self._durations[index] / self._durations[self._periods == period].sum()
+                _core.accumulate(self._means[period].ravel("F"), reduced.ravel("F"), weight)
                 self._thumbnails.append(_reduce(reduced, self._coarse))
             yield frame
 
@@ -79,34 +116,79 @@ class Watcher:
             deque(self.scan.frames(), maxlen=0)
         frames, block_mm = np.array(self._thumbnails), self.scan.grid.voxel_mm * self._step * self._coarse
         found = checks.empty_frames(frames) + checks.motion(frames, block_mm, self.scan)
-        return _shown(self._mean, labels, self._step, tuple(found))
+        return _shown(self._images(), labels, self._step, tuple(found))
+
+    def _images(self) -> dict[str, Volume]:
+        first, *others = self._means.values()
+        if not others:
+            return {"Static image" if self.scan.n_frames == 1 else WHOLE_SCAN: first}
+        whole = np.zeros_like(first)
+        for period, mean in self._means.items():
+            share = self._durations[self._periods == period].sum() / self._durations.sum()
+            _core.accumulate(whole.ravel("F"), mean.ravel("F"), share)
+        return {WHOLE_SCAN: whole} | {self._title(period): self._means[period] for period in ("Early", "Late")}
+
+    def _title(self, period: str) -> str:
+        first, last = np.flatnonzero(self._periods == period)[[0, -1]]
+        if timing := self.scan.timing:
+            return f"{period}: {timing.start[first] / 60:.3g} to {timing.end[last] / 60:.3g} min"
+        return f"{period}: frames {first + 1} to {last + 1}"
+
+
+def _periods(scan: Scan) -> NDArray[np.str_]:
+    """Each frame's period. The first two minutes or twentieth, but at most a quarter, are early; the last third is late."""
+    timing = scan.timing or Timing.from_durations(np.ones(scan.n_frames))
+    elapsed, span = timing.middle - timing.start[0], timing.end[-1] - timing.start[0]
+    early = min(max(_EARLY_SECONDS, span / 20), span / 4)
+    periods = np.select([elapsed < early, elapsed > 2 * span / 3], ["Early", "Late"], "Middle")
+    periods[0], periods[-1] = "Early", "Late"
+    return periods
 
 
 def painted(segmentation: Segmentation, curves: Curves) -> Overview:
     """A stand-in where the scan is not at hand: each region filled with its mean."""
     grid = segmentation.grid
-    step = _step(grid.shape, grid.voxel_mm, _IMAGE_VOXELS // 4)
+    step = block_step(grid.shape, grid.voxel_mm, _IMAGE_VOXELS // 3)
     sampled = segmentation.labels[_every(step)]
     means = np.nan_to_num(np.append(0, curves.means)).astype(np.float32)
     image = means.take(np.searchsorted((0, *curves.labels), sampled.T), mode="clip").T
     note = "The scan was not at hand, so the grey pictures show each region's mean in its place."
-    return _shown(image, segmentation.labels, step, (note,))
+    return _shown({"Each region's mean": image}, segmentation.labels, step, (note,))
 
 
-def _shown(mean: Volume, labels: Labels, step: NDArray[np.int64], warnings: tuple[str, ...]) -> Overview:
-    inside = labels[_every(step)] > 0
-    values = mean.T[inside.T] if inside.any() else mean.ravel("F")
-    # The bladder or the injection site would leave all else black.
-    top = float(np.quantile(values[:: 1 + len(values) // 200_000], 0.997))
-    top = top if top > 0 else float(abs(mean).max()) or 1.0
-    # Blocks average out the noise in the air, and find what of the subject lies outside a user's mask.
+def _shown(images: dict[str, Volume], labels: Labels, step: NDArray[np.int64], warnings: tuple[str, ...]) -> Overview:
+    """The first of `images` decides the crop."""
+    mean = next(iter(images.values()))
+    labelled = labels[_every(step)] > 0
+    # Blocks average out the noise in the air, and find what of the subject lies outside the regions.
     coarse = _reduce(mean, np.full(3, 4))
-    active = coarse > max(float(np.median(values[:: 1 + len(values) // 200_000])) / 2, float(coarse.mean()))
+    active = coarse > max(float(coarse.mean()), 0)
     boxes = [tuple(slice(4 * s.start, 4 * s.stop) for s in bounding_box(active))] if active.any() else []
-    box = enclosing(boxes + ([bounding_box(inside, 3)] if inside.any() else []), mean.shape)
-    image = np.clip(mean[box] * np.float32(255**2 / top), 0, 255**2)
-    grey = np.rint(np.sqrt(image, out=image), out=image).astype(np.uint8)
-    return Overview(grey, tuple(span.start for span in box), tuple(step.tolist()), top, warnings)
+    box = enclosing(boxes + ([bounding_box(labelled, 3)] if labelled.any() else []), mean.shape)
+    # A few lesions say nothing of the grey scale that suits the body.
+    if labelled.sum() < 0.05 * 4**3 * active.sum() or not labelled.any():
+        labelled = mean >= coarse.mean()
+    inside = np.flatnonzero(labelled[box].T)
+    sample = inside[:: 1 + len(inside) // 200_000]
+    pictures = tuple(_picture(title, np.array(image[box], order="F"), sample) for title, image in images.items())
+    return Overview(pictures, tuple(span.start for span in box), tuple(step.tolist()), warnings)
+
+
+def _picture(title: str, image: Volume, sample: NDArray[np.intp]) -> Picture:
+    """Logarithmic companding, in place: code = 255 * log(1 + activity / knee) / log(1 + highest / knee)."""
+    greatest = float(image.max())
+    # The bladder or the injection site would leave all else black.
+    white = float(np.quantile(image.ravel("F")[sample], 0.997)) if len(sample) else 0
+    white = white if white > 1e-30 else greatest if greatest > 1e-30 else 1.0
+    knee, highest = white / _RANGE, min(max(greatest, white), _RANGE * white)
+    span = np.log1p(highest / knee)
+    np.clip(image, 0, highest, out=image)
+    image /= knee
+    image += 1
+    np.log(image, out=image)
+    image *= np.float32(255 / span)
+    codes = np.rint(image, out=image).astype(np.uint8)
+    return Picture(title, codes, knee * np.expm1(np.linspace(0, span, 256)), white)
 
 
 def enclosing(boxes: list[Box], shape: tuple[int, ...]) -> Box:
@@ -122,7 +204,7 @@ def _every(step: NDArray[np.int64]) -> Box:
     return tuple(slice(None, None, size) for size in step)
 
 
-def _step(shape: tuple[int, ...], voxel_mm: NDArray[np.float64], most: int, least: int = 1) -> NDArray[np.int64]:
+def block_step(shape: tuple[int, ...], voxel_mm: NDArray[np.float64], most: int, least: int = 1) -> NDArray[np.int64]:
     """Blocks as near to cubes as may be, of which `shape` holds no more than `most`."""
     step = np.minimum(least, shape)
     while np.ceil(np.divide(shape, step)).prod() > most:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from petseg._base.arrays import Doubles
+from petseg._base.units import SUV_UNITS
 from petseg.model.curves import Curves
 
 _MOST_POINTS = 120
@@ -28,7 +29,7 @@ def time_axis(curves: Curves, *, minutes: bool | None = None) -> Axis:
 
 
 def activity_title(units: str | None) -> str:
-    return f"Activity ({units})" if units else "Activity"
+    return f"SUV ({units})" if units == SUV_UNITS else f"Activity ({units})" if units else "Activity"
 
 
 def thinned(values: Doubles, curves: int) -> Doubles:
@@ -41,16 +42,3 @@ def thinned(values: Doubles, curves: int) -> Doubles:
 def plain(values: Doubles) -> list[float | None]:
     """For JSON, to four digits."""
     return [float(f"{value:.4g}") if value - value == 0 else None for value in values.tolist()]
-
-
-def sparklines(times: Doubles, curves: list[Doubles]) -> list[str]:
-    """An SVG path for each curve, on one scale from zero in a box of 300 by 100. A gap lifts the pen."""
-    known = np.nan_to_num(curves, posinf=0, neginf=0)
-    low, high = min(known.min(), 0), max(known.max(), 0)
-    across = np.rint(300 * (times - times[0]) / (np.ptp(times) or 1)).astype(int).tolist()
-    paths = []
-    for curve, down in zip(curves, np.rint(100 * (high - known) / (high - low or 1)).astype(int).tolist(), strict=True):
-        drawn = np.isfinite(curve).tolist()
-        points = zip(across, down, drawn, [False, *drawn], strict=False)
-        paths.append("".join(f"{'L' if joined else 'M'}{x} {y}" for x, y, here, joined in points if here))
-    return paths

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image
 
 from petseg._base.wording import counted
@@ -25,11 +26,16 @@ def _environment() -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"figure": text.figure, "counted": counted}
+    environment.filters |= {"figure": text.figure, "counted": counted, "shortened": text.shortened}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     # Styles and scripts are copied, since compiling them as templates would only take time.
     environment.globals["source"] = lambda name: loader.get_source(environment, name)[0]
     return environment
+
+
+def script_json(value: Any) -> str:
+    """JSON that cannot close the script element in which it stands."""
+    return str(htmlsafe_json_dumps(value, separators=(",", ":")))
 
 
 def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:

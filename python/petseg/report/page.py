@@ -1,135 +1,135 @@
 """A result as one HTML page that needs no other file and no network."""
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from petseg._base.arrays import Doubles
-from petseg.report import charts, markup, text
+from petseg._base.units import SUV_UNITS
+from petseg.model.editing.picking import inner_voxels
+from petseg.model.edits import voxel
+from petseg.organs.names import NAMES
+from petseg.report import blood, charts, fits, lesions, listing, markup, methods, text, volumes
 from petseg.report.findings import Findings
-from petseg.report.scene import Panel, Plane, Scene, ruler_mm
+from petseg.report.scene import Scene
 
-_SLICES = {"Coronal": 4, "Sagittal": 2, "Transaxial": 8}
-# With the limits on regions, points and JPEG images, these keep the worst page under 10 MB.
-_SHADOW_PIXELS = 3_000_000
-_LOOKUP_CHARACTERS = 80_000
+# The images get what the rest of the page leaves, within these bounds.
+_PAGE_BYTES = 9_500_000
+_IMAGE_BYTES = (200_000, 5_000_000)
+_IMAGES_PLACE = '<script id="volumes" type="application/json">'
+_EVIDENCE = {
+    "seen": "It stands out from the tissue around it.",
+    "inferred": "It was placed from its neighbours, and is not seen by itself.",
+    "cut_off": "Part of it is out of view.",
+    "named": "It was named by hand or from a label image.",
+}
 
 
 def html(result: Findings) -> str:
     """The report that `Result.save` writes."""
-    scene, curves, grid = Scene(result), result.curves, result.segmentation.grid
-    axis = charts.time_axis(curves)
-    times = charts.thinned(axis.values, len(scene.listed))
-    projections = scene.projections()
-    rows = _rows(result, scene, times)
-    slices = [[_panel(panel, scene) for panel in scene.slices(plane, _SLICES[plane.name])] for plane in scene.planes]
+    scene, curves = Scene(result), result.curves
+    rows, axis = _rows(result, scene), charts.time_axis(curves)
+    groups = [
+        (kind, listing.TITLES[kind], list(members)) for kind, members in groupby(rows, lambda row: row["entry"].kind)
+    ]
+    page = markup.render(
+        "report.html",
+        name=result.name,
+        facts=_facts(result, scene),
+        warnings=[*(() if result.overview else scene.overview.warnings), *text.warnings_of(result)],
+        planes=scene.planes,
+        views=scene.views,
+        pictures=scene.overview.pictures,
+        basis=scene.orientation.basis,
+        groups=groups,
+        subjects=list(dict.fromkeys(entry.subject for entry in scene.listing.charted if entry.subject)),
+        evidence=_EVIDENCE,
+        unlisted=len(curves.labels) - len(scene.listing.regions),
+        units="SUV" if curves.units == SUV_UNITS else curves.units,
+        dynamic=len(curves.values) > 1,
+        timed=curves.timing is not None,
+        corrected=result.correction is not None,
+        lesions=lesions.section(result),
+        models=[section for section in (blood.section(result), fits.section(result)) if section],
+        methods=methods.methods_paragraph(result),
+        data={
+            "times": charts.plain(charts.thinned(axis.values, len(rows))),
+            "x": axis.title,
+            "y": charts.activity_title(curves.units),
+            "entries": [row["data"] for row in rows],
+            "planes": {plane.name: [plane.axes, scene.orientation.sides(plane)] for plane in scene.planes},
+            "start": _start(scene),
+        },
+    )
+    images = volumes.packed(scene, int(np.clip(_PAGE_BYTES - len(page.encode()), *_IMAGE_BYTES)))
+    return page.replace(_IMAGES_PLACE, _IMAGES_PLACE + markup.script_json(images))
+
+
+def _facts(result: Findings, scene: Scene) -> dict[str, Any]:
+    curves, grid, correction = result.curves, result.segmentation.grid, result.correction
     facts = {
+        "Tracer": text.tracer(curves.metadata),
+        "Values": "SUV" if curves.units == SUV_UNITS else curves.units,
+        "Organs": sum(entry.kind == "organ" and not entry.is_part for entry in scene.listing.entries),
         "Regions": len(curves.labels),
         "Method": result.segmentation.settings.get("method"),
         "Frames": len(curves.values),
         "Duration": curves.timing and text.duration(curves.timing.end[-1] - curves.timing.start[0]),
         "Matrix": text.product(grid.shape),
         "Voxel": f"{text.product(grid.voxel_mm)} mm",
-        "Correction": result.correction and result.correction.options.method,
-        "Condition number": result.correction and text.figure(result.correction.condition_number),
+        "Correction": correction and f"{correction.options.method}, {correction.options}",
     }
-    chart = {"times": charts.plain(times), "x": axis.title, "y": charts.activity_title(curves.units)}
-    warnings = [*(() if result.overview else scene.overview.warnings), *text.warnings_of(result)]
-    return markup.render(
-        "report.html",
-        name=result.name,
-        facts={name: value for name, value in facts.items() if value},
-        warnings=warnings,
-        projections=[_panel(panel, scene) for panel in projections],
-        slices=[[panel for plane in slices[:2] for panel in plane], *slices[2:]],
-        backdrops=[_backdrop(panel) for panel in projections[: len(scene.views)]],
-        ramp=[scene.overview.top * share**2 for share in (0, 0.5, 1)],
-        units=curves.units,
-        # Named regions first, and then the most active.
-        rows=sorted(rows, key=lambda row: 0 if row["label"] in result.segmentation.names else 1 / (row["rank"] + 1)),
-        unlisted=len(curves.labels) - len(rows),
-        dynamic=len(curves.values) > 1,
-        corrected=result.correction is not None,
-        methods=text.methods_paragraph(result),
-        data=chart | {"regions": [{key: row[key] for key in ("name", "color", "ml", "raw", "fixed")} for row in rows]},
-    )
+    return {name: value for name, value in facts.items() if value}
 
 
-def _rows(result: Findings, scene: Scene, times: Doubles) -> list[dict[str, Any]]:
-    curves, correction = result.curves, result.correction
-    measured, means = charts.thinned(curves.values, len(scene.listed)), curves.means
-    corrected = {}
-    if correction:
-        fixed = correction.curves
-        columns = zip(charts.thinned(fixed.values, len(scene.listed)).T, fixed.means, strict=True)
-        corrected = dict(zip(fixed.labels, columns, strict=True))
-    peaks = np.fmax.reduce(curves.values, axis=0)
-    ranks = np.nan_to_num(means).argsort(kind="stable").argsort()
-    shadows = zip(*(_shadows(scene, plane) for plane in scene.views), strict=True)
+def _start(scene: Scene) -> list[int]:
+    """The voxel at which the slices first cross: where they cut most of the featured regions."""
+    merits = (scene.merit(axis) for axis in range(3))
+    return [
+        length // 2 if merit is None else int(merit.argmax() * step)
+        for merit, length, step in zip(merits, scene.labels.shape, scene.rows.step, strict=True)
+    ]
+
+
+def _rows(result: Findings, scene: Scene) -> list[dict[str, Any]]:
+    """For each entry, what its line of a table shows, and under "data" what the scripts need."""
+    segmentation, correction, entries = result.segmentation, result.correction, scene.listing.entries
+    raw = listing.measured(result.curves, entries)
+    fixed = listing.measured(correction.curves, entries) if correction else [None] * len(entries)
+    volumes_ml = dict(zip(result.curves.labels, result.curves.volumes_mm3 / 1000, strict=True))
+    numbers = {entry.labels[0]: number for number, entry in enumerate(scene.listing.regions, 1)}
+    points = inner_voxels(segmentation) if entries else {}
+    featured, charted = set(scene.listing.featured), set(scene.listing.charted)
     rows: list[dict[str, Any]] = []
-    for column, label, shadow in zip(scene.columns, scene.listed, shadows, strict=True):
-        curve, mean = corrected.get(label, (None, None))
+    for entry, plain, corrected in zip(entries, raw, fixed, strict=True):
+        assert plain
+        first = entry.labels[0]
+        qualities = [correction.quality[n] for n in entry.labels if n in correction.quality] if correction else []
+        doubts = [f"{q.name}: {q.reason}" if entry.is_whole else q.reason for q in qualities if q.reason]
+        whole_colour = entry.is_whole and NAMES.get(segmentation.organ(first) or "")
+        data = {
+            "color": whole_colour.color if whole_colour else scene.colours[first],
+            "rows": [numbers[label] for label in entry.labels],
+            "point": points[first],
+            "featured": entry in featured,
+            "charted": entry in charted,
+            "urine": entry.holds_urine,
+            "mean": charts.plain(np.array([(corrected or plain)[1]]))[0],
+            "raw": charts.plain(charts.thinned(plain[0], len(entries))),
+            "fixed": corrected and charts.plain(charts.thinned(corrected[0], len(entries))),
+        }
         rows.append(
             {
-                "row": len(rows),
-                "label": label,
-                "rank": ranks[column],
-                "name": curves.names[column],
-                "color": result.segmentation.color(label),
-                "shadows": shadow,
-                "ml": curves.volumes_mm3[column] / 1000,
-                "mean": means[column],
-                "peak": peaks[column],
-                "corrected_mean": mean,
-                "quality": correction.quality.get(label) if correction else None,
-                "raw": charts.plain(measured[:, column]),
-                "fixed": None if curve is None else charts.plain(curve),
-                "paths": charts.sparklines(times, [measured[:, column], *([] if curve is None else [curve])]),
+                "number": len(rows),
+                "entry": entry,
+                "ml": sum(volumes_ml[label] for label in entry.labels),
+                "mean": plain[1],
+                "last": plain[0][-1],
+                "corrected": corrected and corrected[1],
+                "quality": qualities[0] if qualities and not entry.is_whole else None,
+                "doubt": text.shortened("; ".join(doubts), 200),
+                "paste": entry.name if entry.is_whole else voxel(*points[first]),
+                "data": data,
             }
         )
     return rows
-
-
-def _shadows(scene: Scene, plane: Plane) -> list[dict[str, Any]]:
-    """Each region's silhouette in its colour, and its place in percent of the projection."""
-    rows, columns = scene.shadow_shape(plane)
-    step = int(np.ceil(np.sqrt(sum(s.thickness.size for s in scene.shadows[plane]) / _SHADOW_PIXELS))) or 1
-    found = []
-    for label, (top, left, thickness) in zip(scene.listed, scene.shadows[plane], strict=True):
-        image = Image.fromarray(np.ceil(3 * np.sqrt(thickness[::step, ::step])).astype(np.uint8))
-        image.putpalette(bytes.fromhex(scene.segmentation.color(label)[1:7]) * 4)
-        place = 100 * np.array([left, top, *thickness.shape[::-1]]) / (columns, rows, columns, rows)
-        source = markup.png(image, bits=2, transparency=bytes([0, 130, 205, 255]))
-        found.append({"source": source, "place": place.round(2).tolist(), "small": place[2] * place[3] < 60})
-    return found
-
-
-def _backdrop(panel: Panel) -> dict[str, Any]:
-    image = panel.image.reduce(2).point(lambda value: value * 3 // 4)
-    return {"source": markup.jpeg(image), "size": panel.size_mm, "sides": panel.sides}
-
-
-def _panel(panel: Panel, scene: Scene) -> dict[str, Any]:
-    ruler = ruler_mm(panel.size_mm[0])
-    return {
-        "source": markup.jpeg(panel.image),
-        "caption": panel.caption,
-        "sides": panel.sides,
-        "size": panel.size_mm,
-        "ruler": (ruler, round(100 * ruler / panel.size_mm[0], 2)),
-        "lookup": None if panel.labels is None or not scene.listed else _lookup(panel.labels, scene.listed),
-    }
-
-
-def _lookup(labels: np.ndarray, listed: list[int]) -> str:
-    """An image from which the page reads what is under the pointer: red + 256 * green is the row, from 1."""
-    rows = np.searchsorted(listed, labels)
-    numbers = (rows + 1) * (np.take(listed, rows, mode="clip") == labels)
-    if len(listed) < 256:
-        image = Image.fromarray(numbers.astype(np.uint8, order="C"))
-        image.putpalette(bytes(value for red in range(256) for value in (red, 0, 0)))
-    else:
-        image = Image.fromarray(np.dstack([numbers % 256, numbers // 256, 0 * numbers]).astype(np.uint8))
-    source = markup.png(image)
-    return source if len(source) <= _LOOKUP_CHARACTERS else _lookup(labels[::2, ::2], listed)

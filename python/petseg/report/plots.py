@@ -11,15 +11,17 @@ from matplotlib.figure import Figure
 from petseg._core import PetsegError
 from petseg.model.editing import picking
 from petseg.model.edits import Region
-from petseg.report import charts
+from petseg.report import charts, drawing
 from petseg.report.findings import Findings
-from petseg.report.scene import PLANES, Panel, Scene
+from petseg.report.listing import Listing
+from petseg.report.orientation import PLANES
+from petseg.report.scene import Panel, Scene
 
 _LEGEND = 20
 
 
 def plot_projections(result: Findings) -> Figure:
-    """The mean image's maximum along each ray, and the regions, from the front and the side. Axes are in mm."""
+    """The mean image's maximum along each ray, and the organs, from the front and the side. Axes are in mm."""
     return _figure(Scene(result).projections())
 
 
@@ -36,14 +38,15 @@ def plot_curves(result: Findings, regions: Iterable[Region] | Region | None = No
 
     Args:
         result: From `petseg.segment` or `petseg.load`.
-        regions: Numbers, names or points. Default: all.
+        regions: Numbers, names or points. Default: the regions of the organs or, where none is named, all.
         ax: The Matplotlib axes to draw on. Default: those of a new figure.
 
     Example:
         >>> petseg.report.plot_curves(result, [1, 2]).figure.savefig("curves.pdf")
     """
     curves, fixed = result.curves, result.correction and result.correction.curves
-    labels = curves.labels if regions is None else picking.given(result.segmentation, regions)
+    organs = [entry.labels[0] for entry in Listing(result).regions if entry.kind == "organ"]
+    labels = (organs or curves.labels) if regions is None else picking.given(result.segmentation, regions)
     ax = ax or pyplot.subplots(layout="constrained")[1]
     axis, lines = charts.time_axis(curves), []
     for label in labels:
@@ -71,9 +74,5 @@ def _figure(panels: list[Panel]) -> Figure:
         1, len(panels), figsize=size, width_ratios=widths, squeeze=False, layout="constrained", facecolor="black"
     )
     for ax, panel in zip(axes[0], panels, strict=True):
-        ax.imshow(np.asarray(panel.image.convert("RGB")), extent=(0, panel.size_mm[0], panel.size_mm[1], 0))
-        ax.set_title(panel.caption, color="white", fontsize=9)
-        ax.set_axis_off()
-        for side, x, align in zip(panel.sides, (0.02, 0.98), ("left", "right"), strict=True):
-            ax.text(x, 0.99, side, color="white", ha=align, va="top", transform=ax.transAxes)
+        drawing.show(ax, panel)
     return figure

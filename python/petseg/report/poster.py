@@ -10,10 +10,11 @@ _MARGIN = 26
 _INK = "#c9d1dc"
 
 
-def picture(result: Findings) -> Image.Image:
-    """Projections of the scan and of its regions, and a slice with their outlines. `.save("a.png")` writes it."""
-    scene = Scene(result, 130_000)
-    return side_by_side([*scene.projections(), *scene.slices(scene.planes[0], 1)])
+def picture(result: Findings, *, dpi: float = 110) -> Image.Image:
+    """The scan, its organs and their curves, with a legend. It is 12 inches wide; `.save("a.png")` writes it."""
+    from petseg.report import drawing
+
+    return drawing.poster(result, dpi)
 
 
 def png(result: Findings) -> bytes:
@@ -21,26 +22,24 @@ def png(result: Findings) -> bytes:
 
 
 def thumbnail(result: Findings) -> str:
-    """The scan and its regions from the front, as a data URL."""
-    scene = Scene(result, 30_000)
-    panels = [scene.maximum(scene.views[0]), scene.glass(scene.views[0])]
-    return markup.jpeg(side_by_side(panels, captions=False), 14_000)
+    """The organs over the scan, from the front and the side, as a data URL."""
+    scene = Scene(result, 30_000, only_organs=True)
+    return markup.jpeg(_side_by_side([scene.glass(view) for view in scene.views]), 14_000)
 
 
-def side_by_side(panels: list[Panel], *, captions: bool = True) -> Image.Image:
-    """Panels of one scale in a row, with their sides and captions, and a scale bar."""
+def _side_by_side(panels: list[Panel]) -> Image.Image:
+    """Panels of one scale in a row, with their sides and a scale bar."""
     height = max(panel.image.height for panel in panels)
-    widths = [max(panel.image.width, 110) for panel in panels]
+    widths = [max(panel.image.width, 70) for panel in panels]
     sheet = Image.new("RGB", (sum(widths) + 8 * (len(panels) + 1), height + 2 * _MARGIN))
     draw, font, left = ImageDraw.Draw(sheet), ImageFont.load_default(13), 8
     for panel, width in zip(panels, widths, strict=True):
         sheet.paste(panel.image, (left + (width - panel.image.width) // 2, _MARGIN))
         draw.text((left + 8, 7), panel.sides[0], _INK, font, "la")
         draw.text((left + width - 8, 7), panel.sides[1], _INK, font, "ra")
-        draw.text((left + width / 2, height + _MARGIN + 5), panel.caption * captions, _INK, font, "ma")
         left += width + 8
     mm = ruler_mm(panels[0].size_mm[0])
-    bottom, length = height + _MARGIN - 6, mm * panels[0].image.width / panels[0].size_mm[0]
+    bottom, length = height + 2 * _MARGIN - 6, mm * panels[0].image.width / panels[0].size_mm[0]
     draw.line((12, bottom, 12 + length, bottom), _INK, 2)
     draw.text((12, bottom - 4), f"{mm:g} mm", _INK, font, "ld")
     return sheet

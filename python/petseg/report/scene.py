@@ -7,41 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from petseg import _core
 from petseg.features import bounding_box
-from petseg.qc.overview import enclosing
+from petseg.io.labels.label_tables import rgb_color
+from petseg.model.runs import Runs
+from petseg.qc.overview import block_step
+from petseg.report import colours
 from petseg.report.findings import Findings, overview_of
-
-MOST_REGIONS = 1000
-"""That are listed and drawn in projections. Slices outline all."""
+from petseg.report.listing import Listing
+from petseg.report.orientation import PLANES, Plane, orientation
 
 _PIXELS = 300_000
-_SHADOW_PIXELS = 24_000_000
-
-
-class Plane(NamedTuple):
-    """A way to look at the body, whose axes here run from head to feet, from front to back and from right to left.
-
-    Attributes:
-        name: Of its slices.
-        view: Of its projections.
-        axes: Those that run down the picture, into it and across it.
-        sides: The letters at the picture's left and right.
-    """
-
-    name: str
-    view: str
-    axes: tuple[int, int, int]
-    sides: str
-
-
-PLANES = (
-    Plane("Coronal", "front", (0, 1, 2), "RL"),
-    Plane("Sagittal", "side", (0, 2, 1), "AP"),
-    Plane("Transaxial", "below", (1, 0, 2), "RL"),
-)
+_SAMPLED_VOXELS = 6_000_000
+_UNLISTED_NUMBERS = 60_000
 
 
 @dataclass(frozen=True)
@@ -53,105 +33,137 @@ class Panel:
         caption: What it shows.
         sides: What to write at its left and its right.
         size_mm: Its width and height.
-        labels: The region at each voxel, where it shows regions.
     """
 
     image: Image.Image
     caption: str
     sides: tuple[str, ...]
     size_mm: tuple[float, float]
-    labels: NDArray[np.uint32] | None = None
 
 
-class Shadow(NamedTuple):
-    """One region in a projection: its corner in pixels, and from there its thickness as a share of its greatest."""
+class Blocks(NamedTuple):
+    """An upright image whose cells are `step` voxels long, and begin `start` voxels from the corner of the scene."""
 
-    top: int
-    left: int
-    thickness: NDArray[np.float32]
+    values: NDArray
+    start: NDArray[np.float64]
+    step: NDArray[np.int64]
+
+    def sampled(self, every: NDArray[np.int64]) -> "Blocks":
+        """Only every so many cells, each of which stands for those around it."""
+        values = self.values[tuple(slice(None, None, size) for size in every)]
+        return Blocks(values, self.start - self.step * (every - 1) / 2, self.step * every)
 
 
 class Scene:
-    """The subject, cropped and turned as radiologists view it: its right is on the left of the picture."""
+    """The subject, cropped and turned as radiologists view it: its right is on the left of the picture.
 
-    def __init__(self, result: Findings, pixels: int = _PIXELS) -> None:
-        """`pixels` is the area of the largest picture."""
-        self.overview, self.segmentation, curves = overview_of(result), result.segmentation, result.curves
-        grid, labels = self.segmentation.grid, self.segmentation.labels
-        boxes = [bounding_box(labels, 1)] if curves.labels else []  # type: ignore[arg-type]
-        box = enclosing([self.overview.box, *boxes], grid.shape)
-        self._order, flips = grid.upright
-        self.labels = labels[box].transpose(self._order)[flips]
-        self.grey = self.overview.window(box).transpose(self._order)[flips]
-        self._indices = [
-            range(grid.shape[axis])[box[axis]][flip] for axis, flip in zip(self._order, flips, strict=True)
-        ]
-        self._mm = np.take(grid.voxel_mm, self._order) * self.labels.shape
+    Attributes:
+        labels: The cropped and turned labels.
+        indices: For each of its axes, the scan's index of each voxel.
+        voxel_mm: Along its axes.
+        images: The codes of each picture of the overview.
+        planes: Those in which there is something to see.
+        views: Those of them in which projections are drawn.
+    """
 
+    def __init__(self, result: Findings, pixels: int = _PIXELS, *, only_organs: bool = False) -> None:
+        """`pixels` is the area of the largest picture. `only_organs` draws no other region, if there are organs."""
+        self.segmentation, self.listing = result.segmentation, Listing(result)
+        self._featured = sorted(e.labels[0] for e in (self.listing.charted if only_organs else self.listing.featured))
+        self.orientation = orientation(self.segmentation)
+        grid, labels, overview = self.segmentation.grid, self.segmentation.labels, overview_of(result)
+        order, flips = self.orientation[:2]
+        # An edit may have taken a region beyond the overview's crop.
+        if np.count_nonzero(labels[overview.box]) < sum(self.segmentation.sizes.values()):
+            overview = overview.covering(bounding_box(labels > 0))
+        self.overview = overview
+        self.labels = labels[overview.box].transpose(order)[flips]
+        self.indices = [range(grid.shape[a])[overview.box[a]][flip] for a, flip in zip(order, flips, strict=True)]
+        self.voxel_mm, step = np.take(grid.voxel_mm, order), np.take(overview.step, order)
+
+        codes = [picture.codes.transpose(order)[flips] for picture in overview.pictures]
+        # The scan's last block may be short, and a flip brings that to the front.
+        overhang = step * codes[0].shape - self.labels.shape
+        start = np.where([flip.step == -1 for flip in flips], -overhang, 0.0)
+        self.images = [Blocks(values, start, step) for values in codes]
+
+        self._mm = self.voxel_mm * self.labels.shape
         areas = {plane: self._mm[plane.axes[0]] * self._mm[plane.axes[2]] for plane in PLANES}
         wide = [plane for plane in PLANES if min(np.delete(self.labels.shape, plane.axes[1])) > 3]
         self.planes = wide or [max(PLANES, key=areas.__getitem__)]
         self.views = self.planes[:2]
         self._pixels_per_mm = min(np.sqrt(pixels / max(areas[p] for p in self.planes)), 2000 / self._mm.max())
 
-        named = np.isin(curves.labels, list(self.segmentation.names))
-        self.columns = np.sort(np.lexsort((-curves.volumes_mm3, ~named))[:MOST_REGIONS])
-        """Of the curves: those of the regions that are listed, the named and the largest first."""
-        self.listed = [curves.labels[column] for column in self.columns]
-        self._volumes = curves.volumes_mm3[self.columns]
-        self._brightness = np.sqrt(np.clip(np.nan_to_num(curves.means[self.columns]) / self.overview.top, 0, None))
-        self._step = int(np.ceil(np.sqrt(max(len(self.listed), 1) * self._largest_face() / _SHADOW_PIXELS)))
+    @cached_property
+    def rows(self) -> Blocks:
+        """Each voxel's place among the listed regions, from 1. Those that are not listed have higher numbers."""
+        sampled = self._sampled
+        runs = Runs.of(sampled.values.T)
+        listed = {entry.labels[0]: row for row, entry in enumerate(self.listing.regions, 1)} | {0: 0}
+        present = np.array([0, *self.segmentation.sizes])
+        numbers = [listed.get(label, len(listed) + label % _UNLISTED_NUMBERS) for label in present.tolist()]
+        values = np.array(numbers, np.uint16)[present.searchsorted(runs.values)]
+        return sampled._replace(values=values.repeat(runs.lengths).reshape(sampled.values.shape))
 
-    def _largest_face(self) -> int:
-        return int(np.prod(sorted(self.labels.shape)[1:]))
+    @cached_property
+    def colours(self) -> dict[int, str]:
+        """Of the listed regions, by label. No two neighbours have the same."""
+        labels = [entry.labels[0] for entry in self.listing.regions]
+        return colours.distinct(self.segmentation, labels, self.rows.values)
 
     def projections(self) -> list[Panel]:
         """The mean image's maximum along each ray, and then the regions, from the front and the side."""
         return [draw(plane) for draw in (self.maximum, self.glass) for plane in self.views]
 
     def maximum(self, plane: Plane) -> Panel:
-        return self._panel(plane, self._maximum[plane], f"Maximum, {plane.view}")
+        codes = self.images[0].values.transpose(plane.axes).max(axis=1)
+        return self._panel(plane, self._grey(plane, codes), f"Maximum, {plane.view}")
 
     def glass(self, plane: Plane) -> Panel:
-        """The regions as tinted glass, the more active in front and the more opaque."""
-        rows, _, columns = self._thickness[plane].shape
-        behind = self._maximum[plane][:: self._step, :: self._step, None] * np.full(3, 0.42, np.float32)
-        colours, front = np.ascontiguousarray(behind), np.zeros((rows, columns), np.uint32)
-        # Whatever is no more active than most of the body stays nearly clear.
-        order = np.argsort(self._brightness, kind="stable")
-        shares = np.cumsum(self._volumes[order]) / self._volumes.sum()
-        low, high = np.interp((0.6, 0.985), shares, self._brightness[order]) if self.listed else (0, 0)
-        for region in order:
-            top, left, thickness = self.shadows[plane][region]
-            box = np.s_[top : top + thickness.shape[0], left : left + thickness.shape[1]]
-            rank = np.clip((self._brightness[region] - low) / (high - low), 0, 1) if high > low else 1
-            opacity = np.minimum(2.5 * thickness, 1) * np.float32(0.07 + 0.88 * rank**1.5)
-            shaded = (0.55 + 0.45 * np.sqrt(thickness))[..., None] * self._colour(self.listed[region])
-            colours[box] += opacity[..., None] * (shaded - colours[box])
-            front[box][thickness > 0.1] = self.listed[region]
-        return self._panel(plane, colours.astype(np.uint8), f"Regions, {plane.view}", front)
+        """The featured regions as tinted glass over the maximum, the smaller in front."""
+        image = self.maximum(plane).image.point(lambda grey: 0.62 * grey).convert("RGB")
+        counts = self._thickness[plane]
+        areas, filled = (counts > 0).sum(axis=(0, 2)), max(np.count_nonzero(np.asarray(image)[::4, ::4, 0] > 25), 1)
+        blur = ImageFilter.GaussianBlur(0.45 * image.width / counts.shape[2])
+        for region in np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]:
+            depth = np.sqrt(counts[:, region] / counts[:, region].max())
+            inside = self._enlarged(plane, self._sampled, (255 * (depth > 0)).astype(np.uint8)).filter(blur)
+            shade = self._enlarged(plane, self._sampled, (255 * depth).astype(np.uint8)).filter(blur)
+            cover = np.asarray(inside, np.float32) / max(inside.getextrema()[1], 1)  # type: ignore[type-var]
+            # What fills much of the body stays nearly clear.
+            clarity = 0.25 if np.count_nonzero(cover[::4, ::4] > 0.5) > 0.4 * filled else 1
+            body, rim = np.clip(8 * (cover - 0.42), 0, 1), np.clip(4 * (0.85 - cover), 0, 1)
+            opacity = clarity * body * np.maximum(0.9 * rim, 0.3 + np.asarray(shade, np.float32) * (0.55 / 255))
+            colour = self.colours[self._featured[region]]
+            image.paste(colour, mask=Image.fromarray((255 * opacity).astype(np.uint8)))
+        has_organs = any(entry.kind == "organ" for entry in self.listing.featured)
+        return self._panel(plane, image, f"{'Organs' if has_organs else 'Regions'}, {plane.view}")
 
     def slices(self, plane: Plane, count: int) -> list[Panel]:
-        """Slices spread over the body, each moved a little to where it best cuts the active regions."""
-        axis = plane.axes[1]
-        view = next((view for view in self.views if view.axes[1] != axis), None)
-        if view is None or not self.listed:
-            return [self.slice(plane, index) for index in range(self.labels.shape[axis])[:count]]
-        areas = self._thickness[view].sum(axis=2) if view.axes[0] == axis else self._thickness[view].sum(axis=0).T
-        merit = areas / np.maximum(areas.max(axis=0), 1) @ (np.minimum(self._brightness, 1) ** 2 + 0.01)
-        share = np.cumsum(merit) / merit.sum()
-        edges = np.searchsorted(share, np.linspace(0.02, 0.98, count + 1))
+        """Slices spread over the body, each moved a little to where it best cuts the featured regions."""
+        axis, length = plane.axes[1], self.labels.shape[plane.axes[1]]
+        if (merit := self.merit(axis)) is None:
+            return [self.slice(plane, index) for index in sorted({(2 * n + 1) * length // (2 * count) for n in range(count)})]
+        edges = np.searchsorted(np.cumsum(merit) / merit.sum(), np.linspace(0.02, 0.98, count + 1))
         bands = [(low + (high - low) // 4, high - (high - low) // 4) for low, high in pairwise(edges)]
         best = sorted({low + int(merit[low : max(high, low + 1)].argmax()) for low, high in bands})
-        return [self.slice(plane, index * self._step) for index in best]
+        return [self.slice(plane, index * int(self._sampled.step[axis])) for index in best]
+
+    def merit(self, axis: int) -> NDArray[np.float64] | None:
+        """For each sampled slice across an axis, how many featured regions it cuts near their widest."""
+        view = next((view for view in self.views if view.axes[1] != axis), None)
+        if view is None or not self._thickness[view].any():
+            return None
+        counts = self._thickness[view]
+        areas = counts.sum(axis=2) if view.axes[0] == axis else counts.sum(axis=0).T
+        return (areas / np.maximum(areas.max(axis=0), 1)).sum(axis=1)
 
     def slice(self, plane: Plane, index: int) -> Panel:
         """A slice of the mean image with the regions' outlines. The caption counts as the scan does, from 0."""
-        labels, grey = self.labels.transpose(plane.axes)[:, index], self.grey.transpose(plane.axes)[:, index]
-        axis = plane.axes[1]
-        caption = f"{plane.name}, {'xyz'[self._order[axis]]} = {self._indices[axis][index]}"
-        panel = self._panel(plane, grey, caption, labels)
-        large = np.empty(panel.image.size[::-1], np.uint32)
+        axis, mean = plane.axes[1], self.images[0]
+        codes = mean.values.transpose(plane.axes)[:, int((index - mean.start[axis]) // mean.step[axis])]
+        image, labels = np.array(self._grey(plane, codes).convert("RGB")), self.labels.transpose(plane.axes)[:, index]
+        large = np.empty(image.shape[:2], np.uint32)
         _core.enlarge_labels(labels, large)
         border = np.zeros(large.shape, bool)
         # Wider lines where the voxels leave room for them.
@@ -160,60 +172,44 @@ class Scene:
             differ = large[before] != large[after]
             border[before] |= differ
             border[after] |= differ
-        pixels = np.flatnonzero(border)
-        pixels = pixels[large.ravel()[pixels] > 0]
-        present, which = np.unique(large.ravel()[pixels], return_inverse=True)
-        image = np.array(panel.image.convert("RGB"))
-        image.reshape(-1, 3)[pixels] = np.reshape([self._colour(label) for label in present.tolist()], (-1, 3))[which]
-        return Panel(Image.fromarray(image), caption, panel.sides, panel.size_mm, labels)
+        border &= large > 0
+        present, which = np.unique(large[border], return_inverse=True)
+        inks = [rgb_color(self.colours.get(label) or self.segmentation.color(label)) for label in present.tolist()]
+        strength = np.where(np.isin(present, self._featured), 1, 0.35)[which, None]
+        image[border] = strength * np.reshape(inks, (-1, 3))[which] + (1 - strength) * image[border]
+        caption = f"{plane.name}, {'xyz'[self.orientation.order[axis]]} = {self.indices[axis][index]}"
+        return self._panel(plane, Image.fromarray(image), caption)
 
     @cached_property
-    def shadows(self) -> dict[Plane, list[Shadow]]:
-        """Each listed region in each view."""
-        return {
-            plane: [_shadow(region) for region in counts.transpose(1, 0, 2)]
-            for plane, counts in self._thickness.items()
-        }
-
-    def shadow_shape(self, plane: Plane) -> tuple[int, ...]:
-        """The rows and columns of the projection in which the shadows lie."""
-        return self._thickness[plane].shape[::2]
-
-    @cached_property
-    def _maximum(self) -> dict[Plane, NDArray[np.uint8]]:
-        return {plane: self.grey.transpose(plane.axes).max(axis=1) for plane in self.planes}
+    def _sampled(self) -> Blocks:
+        every = block_step(self.labels.shape, self.voxel_mm, _SAMPLED_VOXELS)
+        sampled = Blocks(self.labels, np.zeros(3), np.ones(3, np.int64)).sampled(every)
+        return sampled._replace(values=np.ascontiguousarray(sampled.values))
 
     @cached_property
     def _thickness(self) -> dict[Plane, NDArray[np.uint16]]:
+        """How many voxels of each featured region lie behind each pixel. Shape (rows, regions, columns)."""
         found = {}
         for plane in self.views:
-            labels = self.labels.transpose(plane.axes)
-            rows, _, columns = -(-np.array(labels.shape) // self._step)
-            found[plane] = np.zeros((rows, len(self.listed), columns), np.uint16)
-            _core.thickness(labels, self.listed, self._step, found[plane])
+            labels = self._sampled.values.transpose(plane.axes)
+            found[plane] = np.zeros((labels.shape[0], len(self._featured), labels.shape[2]), np.uint16)
+            _core.thickness(labels, self._featured, 1, found[plane])
         return found
 
-    def _colour(self, label: int) -> NDArray[np.uint8]:
-        return np.frombuffer(bytes.fromhex(self.segmentation.color(label)[1:7]), np.uint8)
+    def _grey(self, plane: Plane, codes: NDArray[np.uint8]) -> Image.Image:
+        return self._enlarged(plane, self.images[0], self.overview.pictures[0].greys[codes])
 
-    def _panel(
-        self, plane: Plane, values: NDArray[np.uint8], caption: str, labels: NDArray[np.uint32] | None = None
-    ) -> Panel:
-        width, height = float(self._mm[plane.axes[2]]), float(self._mm[plane.axes[0]])
-        size = max(round(width * self._pixels_per_mm), 1), max(round(height * self._pixels_per_mm), 1)
-        image = Image.fromarray(np.ascontiguousarray(values)).resize(size, Image.Resampling.BICUBIC)
-        sides = tuple(side if self.segmentation.grid.oriented else f"{side}?" for side in plane.sides)
-        return Panel(image, caption, sides, (width, height), labels)
+    def _enlarged(self, plane: Plane, blocks: Blocks, values: NDArray[np.uint8]) -> Image.Image:
+        """A slice or a projection of `blocks` at the size of a panel."""
+        axes = [plane.axes[2], plane.axes[0]]
+        width, height = np.maximum(np.rint(self._mm[axes] * self._pixels_per_mm), 1).astype(int).tolist()
+        corners = (np.array([np.zeros(3), self.labels.shape]) - blocks.start) / blocks.step
+        padded = Image.fromarray(np.pad(np.ascontiguousarray(values), 1, "edge"))
+        return padded.resize((width, height), Image.Resampling.BICUBIC, tuple(corners[:, axes].ravel() + 1))
 
-
-def _shadow(counts: NDArray[np.uint16]) -> Shadow:
-    rows = np.flatnonzero(counts.any(axis=1))
-    if not len(rows):
-        return Shadow(0, 0, np.zeros((1, 1), np.float32))
-    band = counts[rows[0] : rows[-1] + 1]
-    columns = np.flatnonzero(band.any(axis=0))
-    part = band[:, columns[0] : columns[-1] + 1]
-    return Shadow(int(rows[0]), int(columns[0]), np.divide(part, part.max(), dtype=np.float32))
+    def _panel(self, plane: Plane, image: Image.Image, caption: str) -> Panel:
+        size_mm = float(self._mm[plane.axes[2]]), float(self._mm[plane.axes[0]])
+        return Panel(image, caption, self.orientation.sides(plane), size_mm)
 
 
 def ruler_mm(width_mm: float) -> float:

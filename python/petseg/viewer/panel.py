@@ -12,7 +12,7 @@ from qtpy import QtWidgets as qt
 from qtpy.QtCore import QEvent, Qt, QTimer
 
 from petseg._core import PetsegError
-from petseg.report.scene import PLANES
+from petseg.report.orientation import PLANES
 from petseg.viewer.layers import Layers
 from petseg.viewer.session import Session
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from petseg.api.result import Result
 from petseg.features import bounding_box
 from petseg.model.segmentation import Segmentation
-from petseg.report.scene import PLANES
+from petseg.report.orientation import PLANES
 
 Index = NDArray[np.intp]
 

@@ -1,86 +1,123 @@
-// One region is chosen at a time, in the table, a picture or the chart, and all of them show it.
+// Regions are chosen in a table, a picture, the legend or the chart, and all of these show them.
 
-const rows = $$("tr[data-region]").sort((a, b) => a.dataset.region - b.dataset.region);
-const pictures = [];
-let paths = [];
-let chosen = null;
+const entries = data.entries;
+for (const row of $$("tr[data-entry]")) {
+  Object.assign(entries[row.dataset.entry], { row, name: $("bdi", row).textContent, subject: row.dataset.subject });
+}
+const regions = new Map(entries.filter(({ rows }) => rows.length === 1).map((entry) => [entry.rows[0], entry]));
+const regionAt = (row) => regions.get(row);
+const isShown = ({ subject }) => !subject || !$("#subject") || subject === $("#subject").value;
+let chosen = [];
 
-function choose(region) {
-  chosen = region === chosen ? null : region;
+const projectedRows = () => [...new Set([...entries.filter(({ featured }) => featured), ...chosen].flatMap(({ rows }) => rows))];
+
+// A region's colour in the pictures, and its emphasis: 0 hides it, 1 is ordinary, and more singles it out.
+function look(row) {
+  const { color = "#8892a0", featured } = regionAt(row) ?? {};
+  if (chosen.some(({ rows }) => rows.includes(row))) return { color, emphasis: 1.6 };
+  const usual = featured ? 1 : $("#outlines").value === "all" ? 0.65 : 0;
+  return { color, emphasis: chosen.length ? 0.45 * usual : usual };
+}
+
+function choose(entry, adding = false) {
+  const others = adding ? chosen.filter((other) => other !== entry) : [];
+  chosen = !entry || (adding && chosen.includes(entry)) ? others : [...others, entry];
+  if (entry && !isShown(entry) && $$("#subject option").some(({ value }) => value === entry.subject)) $("#subject").value = entry.subject;
   show();
+}
+
+function visit(entry, event) {
+  goTo(fromScan(entry.point));
+  choose(entry, event.shiftKey);
 }
 
 function show() {
-  for (const [region, row] of rows.entries()) row.classList.toggle("chosen", region === chosen);
-  for (const [region, path] of paths.entries()) path.style.opacity = chosen === null ? "" : region === chosen ? 1 : 0.12;
-  for (const tint of pictures) tint();
-  if (rows.length) detail(chosen ?? $("tr[data-region]").dataset.region);
+  for (const entry of entries) entry.row.classList.toggle("chosen", chosen.includes(entry));
+  $("#chosen").textContent = chosen.map(({ name }) => name).join(", ");
+  const listed = (wanted) => entries.filter((entry) => chosen.includes(entry) || (entry[wanted] && isShown(entry)));
+  $("#legend").replaceChildren(...listed("featured").map(chip));
+  if ($("#chart")) drawCurves(listed("charted"));
+  else drawBars(listed("charted"));
+  repaint();
 }
 
-function detail(region) {
-  const { name, color, raw, fixed } = data.regions[region];
-  $("aside").style.setProperty("--color", color);
-  $("#chosen").textContent = name;
-  $("#chosen-place").replaceChildren($(".place", rows[region]).cloneNode(true));
-  if (!$("#chosen-curve")) return;
-  const lines = [{ times: data.times, values: raw, color, kind: $(".key") ? "raw" : "" }];
-  if (fixed) lines.push({ times: data.times, values: fixed, color });
-  chart($("#chosen-curve"), lines, data.x, data.y);
+function chip(entry) {
+  const button = Object.assign(document.createElement("button"), { textContent: entry.name.replace(`_subject${entry.subject}`, "") });
+  button.style.setProperty("--color", entry.color);
+  button.ariaPressed = chosen.includes(entry);
+  button.onclick = (event) => visit(entry, event);
+  return button;
 }
 
-function layOut() {
-  // The noise of the smallest regions would hide the organs.
-  const major = data.regions.map(({ ml }) => ml).sort((a, b) => b - a)[Math.max(20, rows.length >> 1)] ?? 0;
-  const line = ({ name, color, ml, raw }, region) => {
-    return { times: data.times, values: raw, name, color, kind: ml < major ? "minor" : "", onclick: () => choose(region) };
+// The entries to which a chart is scaled: the chosen ones, or else all but urine.
+function scaling(shown) {
+  const tissues = shown.filter(({ urine }) => !urine);
+  return chosen.length ? chosen : tissues.length ? tissues : shown;
+}
+
+function drawCurves(shown) {
+  const scaled = scaling(shown);
+  const lines = shown.flatMap((entry) => {
+    const { name, color, raw, fixed } = entry;
+    const line = { times: data.times, name, color, offScale: !scaled.includes(entry), onclick: (event) => visit(entry, event) };
+    const faint = chosen.length && !chosen.includes(entry) ? "minor" : "";
+    const measured = { ...line, values: raw, kind: `${faint} ${data.entries.some(({ fixed }) => fixed) ? "raw" : ""}` };
+    return !fixed ? [measured] : [...(chosen.includes(entry) ? [measured] : []), { ...line, values: fixed, kind: faint }];
+  });
+  const note = !entries.some(({ fixed }) => fixed) ? "" : chosen.length ? ", corrected; raw is dashed" : ", corrected";
+  chart($("#chart"), lines, data.x, data.y + note, { stretch: $("#stretch").checked });
+}
+
+function drawBars(shown) {
+  const longest = Math.max(...scaling(shown).map(({ mean }) => mean), ...shown.filter(({ urine }) => !urine).map(({ mean }) => mean));
+  const bars = shown.map((entry) => {
+    const [button, bar] = [chip(entry), document.createElement("span")];
+    button.style.setProperty("--share", clamp(entry.mean / longest || 0, 0, 1));
+    bar.textContent = entry.mean?.toLocaleString("en", { maximumSignificantDigits: 3 }) ?? "–";
+    button.append(bar);
+    return button;
+  });
+  const title = `Mean ${data.y.replace("Activity", "activity")}${entries.some(({ fixed }) => fixed) ? ", corrected" : ""}`;
+  $("#bars").replaceChildren(bars.length ? title : "", ...bars);
+}
+
+function drawSparklines() {
+  const warp = $("#stretch").checked ? Math.sqrt : (share) => share;
+  const [first, last] = [data.times[0], data.times.at(-1)];
+  for (const { row, raw, fixed } of entries) {
+    const [svg, y] = [$(".spark", row), scale([...raw, ...(fixed ?? [])], 80, 0)];
+    const point = (value, i) => `${Math.round(300 * warp((data.times[i] - first) / (last - first) || 0))} ${y.at(value)}`;
+    svg.replaceChildren();
+    draw(svg, "path", { d: pathThrough(raw, point), class: fixed ? "raw" : "" });
+    if (fixed) draw(svg, "path", { d: pathThrough(fixed, point) });
+  }
+}
+
+// Where the clipboard is closed to a page, the text is at least selected.
+function copy(element) {
+  getSelection().selectAllChildren(element);
+  return navigator.clipboard?.writeText(element.textContent).then(() => true, () => false);
+}
+
+for (const entry of entries) {
+  entry.row.onclick = (event) => {
+    if (event.target.matches("code")) return;
+    visit(entry, event);
+    if (!event.shiftKey) $("#overview").scrollIntoView({ block: "nearest" });
   };
-  if ($("#all-curves")) paths = chart($("#all-curves"), data.regions.map(line), data.x, data.y);
-  show();
+  entry.row.onkeydown = (event) => event.key === "Enter" && entry.row.onclick(event);
 }
-
-// A picture's lookup image holds, for each voxel, its region's row from 1 as red + 256 * green.
-function enliven(picture, lookup) {
-  const { width, height } = lookup;
-  const canvas = Object.assign(picture.appendChild(document.createElement("canvas")), { width, height });
-  const context = canvas.getContext("2d", { willReadFrequently: true });
-  context.drawImage(lookup, 0, 0);
-  const pixels = context.getImageData(0, 0, width, height).data;
-  const regions = Int16Array.from({ length: width * height }, (_, i) => pixels[4 * i] + 256 * pixels[4 * i + 1] - 1);
-  const under = ({ offsetX, offsetY }) => {
-    const [x, y] = [(offsetX / canvas.clientWidth) * width, (offsetY / canvas.clientHeight) * height];
-    const region = regions[Math.floor(y) * width + Math.floor(x)];
-    return region >= 0 ? region : null;
-  };
-  const tint = () => {
-    const veil = context.createImageData(width, height);
-    if (chosen !== null) regions.forEach((region, i) => (veil.data[4 * i + 3] = region === chosen ? 0 : 150));
-    context.putImageData(veil, 0, 0);
-  };
-  canvas.onpointermove = (event) => tip(event, data.regions[under(event)]?.name);
-  canvas.onpointerleave = tip;
-  canvas.onclick = (event) => choose(under(event));
-  pictures.push(tint);
-  tint();
-}
-
-for (const picture of $$("[data-lookup]")) {
-  const lookup = new Image();
-  lookup.onload = () => enliven(picture, lookup);
-  lookup.src = picture.dataset.lookup;
-}
-for (const [region, row] of rows.entries()) {
-  row.onclick = () => choose(region);
-  row.onkeydown = (event) => event.key === "Enter" && choose(region);
-  row.onpointerenter = () => chosen === null && detail(region);
-}
-$("#filter").oninput = ({ target }) => {
+for (const code of $$("code")) code.onclick = async (event) => tip(event, (await copy(code)) && "Copied");
+for (const code of $$("code")) code.onpointerleave = tip;
+$("#copy").onclick = async () => (await copy($("#paragraph"))) && ($("#copy").textContent = "Copied");
+$("#filter")?.addEventListener("input", ({ target }) => {
   const sought = target.value.trim().toLowerCase();
-  for (const [region, row] of rows.entries()) row.hidden = !data.regions[region].name.toLowerCase().includes(sought);
-};
-$("#copy").onclick = () => {
-  getSelection().selectAllChildren($("#paragraph"));
-  navigator.clipboard?.writeText($("#paragraph").textContent).then(() => ($("#copy").textContent = "Copied"), () => {});
-};
+  for (const { row, name } of entries) row.hidden = !name.toLowerCase().includes(sought);
+  for (const folded of $$("#others details")) folded.open = Boolean(sought);
+});
+$("#subject")?.addEventListener("input", () => choose(null));
+$("#stretch")?.addEventListener("input", () => (show(), drawSparklines()));
 addEventListener("keydown", (event) => event.key === "Escape" && choose(null));
-addEventListener("resize", layOut);
-layOut();
+addEventListener("resize", show);
+if ($("#stretch")) drawSparklines();
+startSlices().then(show);
