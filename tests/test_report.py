@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from scipy import ndimage
 import petseg
 from petseg import _core, report
 from petseg.model.grid import Grid
-from petseg.report.scene import PLANES, Scene
+from petseg.report.orientation import PLANES
+from petseg.report.scene import Scene
 
 
 @pytest.fixture(scope="module")
 def result(phantom):
-    return petseg.segment(phantom.scan, segments=12)
+    return petseg.segment(phantom.scan, segments=12, organs=False)
 
 
 def scan_of(data, like):
@@ -74,20 +76,38 @@ def test_pictures_are_upright_and_at_the_true_aspect_however_the_scan_is_stored(
     assert data.take(int(index), "xyz".index(axis)).max() == 9
 
 
-def test_the_grey_image_is_the_mean_over_time(result, phantom, phantom_data):
-    mean = np.average(phantom_data, axis=3, weights=phantom.scan.timing.duration)
-    shown = result.overview.window(tuple(slice(0, length) for length in mean.shape))
-    expected = 255 * np.sqrt(np.clip(mean / result.overview.top, 0, 1))
-    assert abs(shown - expected)[result.labels > 0].max() < 0.51
+def test_the_pictures_are_the_means_of_all_the_early_and_the_late_frames(result, phantom, phantom_data):
+    timing = phantom.scan.timing
+    periods = (timing.middle > 0, timing.middle < timing.end[-1] / 20, timing.middle > timing.end[-1] * 2 / 3)
+    for picture, frames in zip(result.overview.pictures, periods, strict=True):
+        mean = np.average(phantom_data, axis=3, weights=timing.duration * frames)[result.overview.box]
+        expected = mean.clip(0, 16 * picture.white)
+        np.testing.assert_allclose(picture.levels[picture.codes], expected, rtol=0.012, atol=picture.white / 1000)
+    assert re.fullmatch(r"Late: [\d.]+ to 60.1 min", result.overview.pictures[2].title)
+
+
+def test_an_overview_of_format_1_is_shown_with_its_own_greys():
+    stored = Path(__file__).with_name("stored") / "format-1"
+    result = petseg.load(stored)
+    with np.load(next(stored.glob("*overview.npz"))) as arrays:
+        np.testing.assert_array_equal(result.overview.image, arrays["image"])
+        assert result.overview.pictures[0].levels[255] == pytest.approx(arrays["top"])
+    assert report.html(result).count("<tr data-region") == len(result.curves)
 
 
 def test_a_large_scan_is_shown_in_blocks_at_the_right_place(monkeypatch, phantom, result):
     monkeypatch.setattr("petseg.qc.overview._IMAGE_VOXELS", 10_000)
-    reduced = petseg.segment(phantom.scan, segments=12).overview
-    box = tuple(slice(0, length) for length in result.labels.shape)
-    assert reduced.step == (2, 2, 2)
-    centres = [ndimage.center_of_mass(overview.window(box) ** 2.0) for overview in (reduced, result.overview)]
-    assert centres[0] == pytest.approx(centres[1], abs=0.4)
+    reduced = petseg.segment(phantom.scan, segments=12, organs=False)
+    assert reduced.overview.step == (2, 2, 2)
+    centres = []
+    for found in (reduced, result):
+        scene = Scene(found)
+        image = np.asarray(scene.slice(PLANES[0], scene.indices[1].index(12)).image.convert("L")) ** 2.0
+        shares = (np.array(ndimage.center_of_mass(image)) + 0.5) / image.shape
+        centres.append(
+            [scene.indices[a].start - share * len(scene.indices[a]) for a, share in zip((0, 2), shares, strict=True)]
+        )
+    assert centres[0] == pytest.approx(centres[1], abs=0.7)
 
 
 def test_the_report_takes_no_pass_of_its_own(phantom, tmp_path):
@@ -103,7 +123,7 @@ def test_the_report_takes_no_pass_of_its_own(phantom, tmp_path):
 
 
 def test_the_command_writes_a_report_that_can_be_made_again_without_the_scan(cli, phantom_file, tmp_path):
-    assert cli("segment", phantom_file, "-o", tmp_path / "a", "--fwhm", 4, "--segments", 12).status == 0
+    assert cli("segment", phantom_file, "-o", tmp_path / "a", "--fwhm", 4, "--segments", 12, "--no-organs").status == 0
     assert cli("segment", phantom_file, "-o", tmp_path / "none", "--no-report").status == 0
     phantom_file.unlink()
     page = (tmp_path / "a/rat_seg-lma_report.html").read_text("utf-8")
@@ -199,7 +219,9 @@ def test_one_frame_one_slice_and_nan_are_ordinary(phantom_data, part):
 def test_thousands_of_scattered_regions_stay_under_10_mb():
     rng = np.random.default_rng(0)
     grid = Grid.centred((200, 20, 300), (1, 10, 1))
-    labels = petseg.Segmentation(rng.integers(1, 3001, grid.shape), grid)
+    names = {n: f"{n} " + "<\U0001f401" * 490 for n in range(1, 1200)}
+    organs = {"organ": {n: f"organ{n // 2}" + "&" * 900 for n in names}}
+    labels = petseg.Segmentation(rng.integers(1, 3001, grid.shape), grid, names, columns=organs)
     numbers = tuple(labels.sizes)
     curves = petseg.Curves(1e5 * rng.random((600, 3000)), numbers, tuple(map(labels.name, numbers)), np.ones(3000))
     correction = petseg.pvc.Correction(curves, curves, petseg.pvc.Options(2), {}, 1.0)

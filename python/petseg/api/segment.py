@@ -117,7 +117,7 @@ def run(
         segmentation = outcome.segmentation(scan.grid, settings)
         with runtime.stage("Measuring the curves"):
             curves = regions.curves(watched, segmentation, outcome.totals)
-            overview = watcher.overview(segmentation.labels) if watcher else None
+            overview = watcher.overview(segmentation.labels, organs.poses) if watcher else None
     result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
     return quantify(replace(result, warnings=tuple(heard)), settings, blood, correction)
 

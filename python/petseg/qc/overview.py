@@ -1,8 +1,9 @@
 """The little of a scan that its report needs, gathered while the frames pass for another purpose."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +56,14 @@ class Overview:
         start: Their first block, counted from the corner of the scan.
         step: The voxels in a block along each axis.
         warnings: Sentences on empty frames and on motion.
+        poses: How each subject lies, as plain JSON: its number as `subject`, and the fields of its `organs.Pose`.
     """
 
     pictures: tuple[Picture, ...]
     start: tuple[int, ...]
     step: tuple[int, ...]
     warnings: tuple[str, ...] = ()
+    poses: tuple[dict[str, Any], ...] = ()
 
     @property
     def image(self) -> NDArray[np.uint8]:
@@ -110,13 +113,14 @@ class Watcher:
                 self._thumbnails.append(_reduce(reduced, self._coarse))
             yield frame
 
-    def overview(self, labels: Labels) -> Overview:
+    def overview(self, labels: Labels, poses: Mapping[int, Any] | None = None) -> Overview:
         """What was seen, with the grey scale fitted to the labelled voxels. Reads the scan if nobody has."""
         if len(self._thumbnails) < self.scan.n_frames:
             deque(self.scan.frames(), maxlen=0)
         frames, block_mm = np.array(self._thumbnails), self.scan.grid.voxel_mm * self._step * self._coarse
         found = checks.empty_frames(frames) + checks.motion(frames, block_mm, self.scan)
-        return _shown(self._images(), labels, self._step, tuple(found))
+        plain = tuple(_plain(subject, pose) for subject, pose in sorted((poses or {}).items()))
+        return replace(_shown(self._images(), labels, self._step, tuple(found)), poses=plain)
 
     def _images(self) -> dict[str, Volume]:
         first, *others = self._means.values()
@@ -133,6 +137,11 @@ class Watcher:
         if timing := self.scan.timing:
             return f"{period}: {timing.start[first] / 60:.3g} to {timing.end[last] / 60:.3g} min"
         return f"{period}: frames {first + 1} to {last + 1}"
+
+
+def _plain(subject: int, pose: Any) -> dict[str, Any]:
+    directions = {name: list(map(float, getattr(pose, name))) for name in ("head", "back", "left")}
+    return {"subject": int(subject), "species": pose.species, "settled": sorted(pose.settled), **directions}
 
 
 def _periods(scan: Scan) -> NDArray[np.str_]:

@@ -14,13 +14,14 @@ from PIL import Image
 from petseg.report import charts, listing, text
 from petseg.report.findings import Findings
 from petseg.report.listing import Entry
-from petseg.report.scene import Panel, Scene, ruler_mm
+from petseg.report.scene import OUTLINE, Panel, Scene, ruler_mm
 
 _INK, _SOFT, _GRID = "#e6ebf2", "#aab4c2", "#252b34"
 _DARK: dict[Any, Any] = {
     "figure.facecolor": "black", "axes.facecolor": "black", "text.color": _INK, "axes.labelcolor": _SOFT,
     "xtick.color": _SOFT, "ytick.color": _SOFT, "grid.color": _GRID, "font.size": 10, "text.parse_math": False,
     "xtick.major.size": 0, "ytick.major.size": 0, "xtick.major.pad": 6, "axes.axisbelow": True,
+    "legend.frameon": False, "legend.fontsize": 9.5, "legend.handlelength": 1.2, "legend.columnspacing": 1.1,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }  # fmt: skip
 _WIDTH, _HEIGHT = 12.0, 5.6
@@ -41,7 +42,7 @@ def poster(result: Findings, dpi: float) -> Image.Image:
     scene = Scene(result, int(14 * dpi**2))
     panels = [scene.maximum(scene.views[0]), *map(scene.glass, scene.views)]
     widths, heights = np.transpose([panel.size_mm for panel in panels])
-    inches = min(6.6 / widths.sum(), (_HEIGHT - 0.55) / heights.max())
+    inches = min(6.3 / widths.sum(), (_HEIGHT - 0.55) / heights.max())
     with rc_context(_DARK):
         figure, left = Figure((_WIDTH, _HEIGHT), dpi), 0.15
 
@@ -57,22 +58,19 @@ def poster(result: Findings, dpi: float) -> Image.Image:
 
         subject = next((entry.subject for entry in scene.listing.charted), None)
         entries = [entry for entry in scene.listing.charted if entry.subject == subject][:_MOST_IN_LEGEND]
-        spots = [entry for entry in scene.listing.featured if entry.kind == "spot" and entry not in entries]
+        outlined = {entry.kind for entry in set(scene.listing.featured) - set(scene.listing.charted)}
+        ring: dict[str, Any] = {"color": OUTLINE, "marker": "o", "fillstyle": "none", "linewidth": 0}
+        keys = [Line2D([], [], label="hot spots" if outlined == {"spot"} else "other regions", **ring)] * bool(outlined)
         notes = [text.tracer(result.curves.metadata), subject and f"subject {text.shortened(subject, 20)}"]
         if len(result.curves.values) > 1:
-            legend_height = 0.24 * -(-(len(entries) + bool(spots)) // 3)
+            legend_height = 0.24 * -(-(len(entries) + len(keys)) // 3)
             ax = place(left + 0.6, legend_height + 0.75, _WIDTH - left - 0.85, _HEIGHT - legend_height - 1.3)
-            handles = _curves(ax, result, scene, entries)
-            if spots:
-                handles.append(Line2D([], [], color=scene.colours[spots[0].labels[0]], marker="o", lw=0, label="hot spots"))
-            anchor = ((left + 0.3) / _WIDTH, 0.015, (_WIDTH - left - 0.4) / _WIDTH, 1)
-            style: dict[str, Any] = {"frameon": False, "fontsize": 9.5, "handlelength": 1.2, "mode": "expand"}
-            if handles:
-                figure.legend(handles=handles, loc="lower left", bbox_to_anchor=anchor, ncols=3, **style)
+            keys = _curves(ax, result, scene, entries) + keys
         else:
-            entries = (entries + [spot for spot in spots if spot.subject == subject])[:_MOST_IN_LEGEND]
-            ax = place(left + 1.6, 0.3, _WIDTH - left - 2.3, _HEIGHT - 0.85)
+            ax = place(left + 1.6, 0.45, _WIDTH - left - 2.5, _HEIGHT - 1.0)
             _bars(ax, result, scene, entries)
+        if keys:
+            figure.legend(handles=keys, loc="lower center", bbox_to_anchor=((left / _WIDTH + 1) / 2, 0.015), ncols=3)
         title = [charts.activity_title(result.curves.units), result.correction and "corrected", *notes]
         ax.set_title(", ".join(filter(None, title)), loc="left", color=_INK, fontsize=11, pad=10)
         canvas = FigureCanvasAgg(figure)
@@ -86,11 +84,11 @@ def _measured(result: Findings, entries: list[Entry]) -> list[tuple[Entry, Any, 
     return [(entry, *pair) for entry, pair in zip(entries, found, strict=True) if pair]
 
 
-def _top(values: list[tuple[Entry, Any]]) -> float:
+def _top(values: list[tuple[Entry, Any]], default: float = 1.0) -> float:
     """The end of an axis that holds all but urine."""
     tissues = [value for entry, value in values if not entry.holds_urine] or [value for _, value in values]
     highest = float(np.nan_to_num(tissues).max(initial=0))
-    return 1.05 * highest if highest > 0 else 1.0
+    return 1.05 * highest if highest > 0 else default
 
 
 def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> list[Line2D]:
@@ -99,7 +97,13 @@ def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> l
         ax.plot(axis.values, curve, color=scene.colours[entry.labels[0]], lw=1.9, label=_words(entry))[0]
         for entry, curve, _ in drawn
     ]
-    ax.set(xlabel=axis.title, ylim=(0, _top([(entry, curve) for entry, curve, _ in drawn])))
+    for line, (entry, _, _) in zip(lines, drawn, strict=True):
+        if entry.holds_urine:
+            line.set(linestyle=":", linewidth=1.3, zorder=1.9)
+    # The bolus may leave the chart, or it would press the tissues' curves together.
+    top = _top([(entry, curve) for entry, curve, _ in drawn])
+    without_blood = _top([(entry, curve) for entry, curve, _ in drawn if not entry.holds_blood], top)
+    ax.set(xlabel=axis.title, ylim=(0, top if top < 2 * without_blood else 1.2 * without_blood))
     # Short first frames are stretched, so that the bolus can be seen.
     if axis.values[0] >= 0 and 4 * (axis.values[1] - axis.values[0]) < axis.values[-1] - axis.values[-2]:
         ax.set_xscale("function", functions=(lambda x: np.sqrt(np.maximum(x, 0)), np.square))
@@ -117,7 +121,8 @@ def _bars(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> Non
     top = _top([(entry, mean) for entry, _, mean in drawn])
     lengths = [min(np.nan_to_num(mean), top) for _, _, mean in drawn]
     bars = ax.barh(range(len(drawn)), lengths, 0.62, color=[scene.colours[entry.labels[0]] for entry, _, _ in drawn])
-    ax.bar_label(bars, [text.figure(mean) for _, _, mean in drawn], padding=5, color=_SOFT, annotation_clip=False)
+    figures = ["\u00bb " * (mean > top) + text.figure(mean) for _, _, mean in drawn]
+    ax.bar_label(bars, figures, padding=5, color=_SOFT, annotation_clip=False)
     ax.set_yticks(range(len(drawn)), [_words(entry) for entry, _, _ in drawn], color=_INK)
     ax.set(xlim=(0, top), ylim=(max(len(drawn), 10) - 0.5, -0.5), xticks=[])
 

@@ -27,6 +27,7 @@ TITLES: dict[Kind, str] = {
 
 _SPOT = re.compile(r"(?:hot_(spot)|(lesion))_\d+")
 _URINE = re.compile(r"urinary_bladder|kidney\w*_pelvis")
+_BLOOD = re.compile(r"blood_pool|aorta|heart")
 _MOST_FEATURED, _ENOUGH_FEATURED = 120, 12
 
 
@@ -58,6 +59,10 @@ class Entry:
     def holds_urine(self) -> bool:
         """Urine is many times as active as any tissue, so charts are not scaled to it."""
         return bool(_URINE.match(self.name))
+
+    @property
+    def holds_blood(self) -> bool:
+        return bool(_BLOOD.match(self.name))
 
     @property
     def title(self) -> str:

@@ -120,7 +120,7 @@ def _correction(result: Findings) -> str:
     return (
         f"Partial-volume effects were corrected by {_CORRECTIONS[options.method]}{inner}, assuming a Gaussian "
         f"point-spread function of {product(widths)} mm full width at half maximum"
-        f"{', which was estimated from the image' * options.measured} "
+        f"{', measured from the image' * options.measured} "
         f"(condition number {figure(result.correction.condition_number)})."
     )
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petseg.model.grid import Grid
-from petseg.model.label_map import LabelMap
+from petseg.qc.overview import Overview
 
 
 class Plane(NamedTuple):
@@ -53,9 +53,9 @@ class Orientation(NamedTuple):
         return tuple(letter if is_known else f"{letter}?" for letter in plane.sides)
 
 
-def orientation(segmentation: LabelMap) -> Orientation:
+def orientation(grid: Grid, overview: Overview | None) -> Orientation:
     """From the poses that were found with the organs, or else from the scan's header."""
-    grid, poses = segmentation.grid, segmentation.settings.get("poses")
+    poses = overview.poses if overview else ()
     if not poses and not grid.oriented:
         return Orientation(*grid.upright, frozenset(), "The scan records no orientation, so the sides are a guess.")
     if not poses:
@@ -66,7 +66,7 @@ def orientation(segmentation: LabelMap) -> Orientation:
     alike = frozenset(name for name in _DIRECTIONS if all(np.dot(pose[name], poses[0][name]) > 0.7 for pose in poses))
     settled = alike.intersection(*(pose["settled"] for pose in poses))
     if grid.oriented and first == grid.upright:
-        basis = "The sides follow from how the organs lie, which agrees with the scan's header."
+        basis = "The sides follow from the organs and the scan's header, which agree."
     elif grid.oriented:
         basis = "The pictures are turned by how the organs lie, which is not as the scan's header says."
     else:

@@ -113,6 +113,7 @@ def _rows(result: Findings, scene: Scene) -> list[dict[str, Any]]:
             "point": points[first],
             "featured": entry in featured,
             "charted": entry in charted,
+            "kind": entry.kind,
             "urine": entry.holds_urine,
             "mean": charts.plain(np.array([(corrected or plain)[1]]))[0],
             "raw": charts.plain(charts.thinned(plain[0], len(entries))),

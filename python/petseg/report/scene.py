@@ -19,6 +19,9 @@ from petseg.report.findings import Findings, overview_of
 from petseg.report.listing import Listing
 from petseg.report.orientation import PLANES, Plane, orientation
 
+OUTLINE = "#ffffff"
+"""The colour, in a projection, of hot spots and of other named regions beside the organs."""
+
 _PIXELS = 300_000
 _SAMPLED_VOXELS = 6_000_000
 _UNLISTED_NUMBERS = 60_000
@@ -70,8 +73,9 @@ class Scene:
         """`pixels` is the area of the largest picture. `only_organs` draws no other region, if there are organs."""
         self.segmentation, self.listing = result.segmentation, Listing(result)
         self._featured = sorted(e.labels[0] for e in (self.listing.charted if only_organs else self.listing.featured))
-        self.orientation = orientation(self.segmentation)
+        self._is_main = np.isin(self._featured, [entry.labels[0] for entry in self.listing.charted])
         grid, labels, overview = self.segmentation.grid, self.segmentation.labels, overview_of(result)
+        self.orientation = orientation(grid, overview)
         order, flips = self.orientation[:2]
         # An edit may have taken a region beyond the overview's crop.
         if np.count_nonzero(labels[overview.box]) < sum(self.segmentation.sizes.values()):
@@ -120,7 +124,7 @@ class Scene:
         return self._panel(plane, self._grey(plane, codes), f"Maximum, {plane.view}")
 
     def glass(self, plane: Plane) -> Panel:
-        """The featured regions as tinted glass over the maximum, the smaller in front."""
+        """The organs as tinted glass over the maximum, the smaller in front. Other named regions are only outlined."""
         image = self.maximum(plane).image.point(lambda grey: 0.62 * grey).convert("RGB")
         counts = self._thickness[plane]
         areas, filled = (counts > 0).sum(axis=(0, 2)), max(np.count_nonzero(np.asarray(image)[::4, ::4, 0] > 25), 1)
@@ -133,8 +137,9 @@ class Scene:
             # What fills much of the body stays nearly clear.
             clarity = 0.25 if np.count_nonzero(cover[::4, ::4] > 0.5) > 0.4 * filled else 1
             body, rim = np.clip(8 * (cover - 0.42), 0, 1), np.clip(4 * (0.85 - cover), 0, 1)
-            opacity = clarity * body * np.maximum(0.9 * rim, 0.3 + np.asarray(shade, np.float32) * (0.55 / 255))
-            colour = self.colours[self._featured[region]]
+            tint = clarity * (0.3 + np.asarray(shade, np.float32) * (0.55 / 255)) * self._is_main[region]
+            opacity = body * np.maximum(0.9 * rim, tint)
+            colour = self.colours[self._featured[region]] if self._is_main[region] else OUTLINE
             image.paste(colour, mask=Image.fromarray((255 * opacity).astype(np.uint8)))
         has_organs = any(entry.kind == "organ" for entry in self.listing.featured)
         return self._panel(plane, image, f"{'Organs' if has_organs else 'Regions'}, {plane.view}")
@@ -143,7 +148,10 @@ class Scene:
         """Slices spread over the body, each moved a little to where it best cuts the featured regions."""
         axis, length = plane.axes[1], self.labels.shape[plane.axes[1]]
         if (merit := self.merit(axis)) is None:
-            return [self.slice(plane, index) for index in sorted({(2 * n + 1) * length // (2 * count) for n in range(count)})]
+            return [
+                self.slice(plane, index)
+                for index in sorted({(2 * n + 1) * length // (2 * count) for n in range(count)})
+            ]
         edges = np.searchsorted(np.cumsum(merit) / merit.sum(), np.linspace(0.02, 0.98, count + 1))
         bands = [(low + (high - low) // 4, high - (high - low) // 4) for low, high in pairwise(edges)]
         best = sorted({low + int(merit[low : max(high, low + 1)].argmax()) for low, high in bands})
@@ -156,7 +164,7 @@ class Scene:
             return None
         counts = self._thickness[view]
         areas = counts.sum(axis=2) if view.axes[0] == axis else counts.sum(axis=0).T
-        return (areas / np.maximum(areas.max(axis=0), 1)).sum(axis=1)
+        return np.sqrt(areas / np.maximum(areas.max(axis=0), 1)) @ np.where(self._is_main, 1, 0.1)
 
     def slice(self, plane: Plane, index: int) -> Panel:
         """A slice of the mean image with the regions' outlines. The caption counts as the scan does, from 0."""

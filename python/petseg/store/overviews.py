@@ -1,5 +1,6 @@
 """An overview as a NumPy archive of plain arrays, so that a report can be made again without the scan."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _ENDING = "overview.npz"
 def write_overview(base: Path, overview: Overview) -> None:
     """Write `_overview.npz`."""
     arrays: dict[str, Any] = {"start": overview.start, "step": overview.step, "warnings": overview.warnings}
+    arrays["poses"] = json.dumps(overview.poses)
     for name in ("title", "levels", "white"):
         arrays[name] = [getattr(picture, name) for picture in overview.pictures]
     arrays |= {f"codes_{number}": picture.codes for number, picture in enumerate(overview.pictures)}
@@ -34,7 +36,8 @@ def read_overview(base: Path) -> Overview | None:
         (form,) = {(one.codes.shape, one.codes.dtype.name, one.levels.shape) for one in pictures}
         if (len(form[0]), *form[1:], start.shape, step.shape) != (3, "uint8", (256,), (3,), (3,)):
             raise ValueError("another format")
-        return Overview(pictures, tuple(start.tolist()), tuple(step.tolist()), tuple(arrays["warnings"].tolist()))
+        warnings, poses = tuple(arrays["warnings"].tolist()), tuple(json.loads(str(arrays.get("poses", "[]"))))
+        return Overview(pictures, tuple(start.tolist()), tuple(step.tolist()), warnings, poses)
 
 
 def _pictures(arrays: dict[str, NDArray]) -> tuple[Picture, ...]:

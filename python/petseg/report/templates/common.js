@@ -7,7 +7,7 @@ const data = JSON.parse($("#data").textContent);
 function tip(event, text) {
   const box = $("#tip");
   box.hidden = !text;
-  box.textContent = text ?? "";
+  box.textContent = text || "";
   box.style.left = `${Math.min(event.clientX + 14, innerWidth - box.offsetWidth - 20)}px`;
   box.style.top = `${event.clientY + 14}px`;
 }
@@ -19,26 +19,33 @@ function draw(parent, tag, attributes, text = "") {
   return shape;
 }
 
-// An axis from zero, or from below it, with round ticks.
-function scale(values, from, to) {
+// An axis from zero, or from below it, with round ticks. To `stretch` its start, it follows the square root.
+function scale(values, from, to, stretch = false) {
   const low = values.reduce((a, b) => Math.min(a, b ?? 0), 0);
   const high = values.reduce((a, b) => Math.max(a, b ?? 0), 0) || 1;
   const decade = 10 ** Math.floor(Math.log10((high - low) / 6));
   const step = [1, 2, 5, 10].map((factor) => factor * decade).find((size) => (high - low) / size <= 6.01);
   const end = Math.ceil(high / step) * step;
-  const ticks = [];
+  const ticks = stretch && !low ? [step / 10, step / 2] : [];
   for (let n = Math.ceil(low / step); n * step <= end + step / 2; n++) ticks.push(n * step + 0);
-  return { ticks, at: (value) => (from + ((value - low) / (end - low)) * (to - from)).toFixed(1) };
+  const share = (value) => (value - low) / (end - low);
+  return { ticks, at: (value) => (from + (stretch ? Math.sqrt(share(value)) : share(value)) * (to - from)).toFixed(1) };
 }
 
-// Each line has times, values and a color, and may have a name, a class and an onclick. Returns their paths.
-function chart(svg, lines, xTitle, yTitle) {
+// A point after a gap begins with a step of no length, so that it shows even alone.
+function pathThrough(values, point) {
+  return values.map((v, i) => (v === null ? "" : values[i - 1] == null ? `M${point(v, i)}h0` : `L${point(v, i)}`)).join("");
+}
+
+// Each line has times, values and a color. It may have a name, a class as `kind` and an onclick, and be `offScale`,
+// so that it is cut off at the top. Returns their paths.
+function chart(svg, lines, xTitle, yTitle, { stretch = false } = {}) {
   const { width, height } = svg.getBoundingClientRect();
   const [left, right, top, bottom] = [48, width - 14, 30, height - 40];
   svg.replaceChildren();
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  const x = scale(lines.flatMap((line) => line.times), left, right);
-  const y = scale(lines.flatMap((line) => line.values), bottom, top);
+  const x = scale(lines.flatMap((line) => line.times), left, right, stretch);
+  const y = scale(lines.flatMap((line) => (line.offScale ? [] : line.values)), bottom, top);
   const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
   for (const tick of y.ticks) {
     draw(svg, "line", { x1: left, x2: right, y1: y.at(tick), y2: y.at(tick) });
@@ -47,11 +54,11 @@ function chart(svg, lines, xTitle, yTitle) {
   for (const tick of x.ticks) draw(svg, "text", { x: x.at(tick), y: bottom + 17, "text-anchor": "middle" }, short(tick));
   draw(svg, "text", { x: (left + right) / 2, y: height - 5, "text-anchor": "middle" }, xTitle);
   draw(svg, "text", { x: 8, y: 13 }, yTitle);
+  const box = [0, top - 6, width, Math.max(bottom - top + 12, 0)];
+  const plot = draw(svg, "svg", { y: box[1], width, height: box[3], viewBox: box.join(" ") });
   return lines.map(({ times, values, color, name, onclick, kind = "" }) => {
-    // A point after a gap begins with a step of no length, so that it shows even alone.
-    const point = (value, i) => `${x.at(times[i])} ${y.at(value)}`;
-    const steps = values.map((v, i) => (v === null ? "" : values[i - 1] == null ? `M${point(v, i)}h0` : `L${point(v, i)}`));
-    const path = draw(svg, "path", { d: steps.join(""), stroke: color, class: values.length > 1 ? kind : `${kind} dot` });
+    const d = pathThrough(values, (value, i) => `${x.at(times[i])} ${y.at(value)}`);
+    const path = draw(plot, "path", { d, stroke: color, class: values.length > 1 ? kind : `${kind} dot` });
     path.onpointermove = (event) => tip(event, name);
     path.onpointerleave = tip;
     path.onclick = onclick;

@@ -7,16 +7,17 @@ for (const row of $$("tr[data-entry]")) {
 const regions = new Map(entries.filter(({ rows }) => rows.length === 1).map((entry) => [entry.rows[0], entry]));
 const regionAt = (row) => regions.get(row);
 const isShown = ({ subject }) => !subject || !$("#subject") || subject === $("#subject").value;
+const isCorrected = entries.some(({ fixed }) => fixed);
 let chosen = [];
 
 const projectedRows = () => [...new Set([...entries.filter(({ featured }) => featured), ...chosen].flatMap(({ rows }) => rows))];
 
 // A region's colour in the pictures, and its emphasis: 0 hides it, 1 is ordinary, and more singles it out.
 function look(row) {
-  const { color = "#8892a0", featured } = regionAt(row) ?? {};
-  if (chosen.some(({ rows }) => rows.includes(row))) return { color, emphasis: 1.6 };
+  const { color = "#8892a0", featured, charted } = regionAt(row) ?? {};
+  if (chosen.some(({ rows }) => rows.includes(row))) return { color, emphasis: 1.6, isFilled: true };
   const usual = featured ? 1 : $("#outlines").value === "all" ? 0.65 : 0;
-  return { color, emphasis: chosen.length ? 0.45 * usual : usual };
+  return { color, emphasis: chosen.length ? 0.45 * usual : usual, isFilled: charted };
 }
 
 function choose(entry, adding = false) {
@@ -35,7 +36,7 @@ function show() {
   for (const entry of entries) entry.row.classList.toggle("chosen", chosen.includes(entry));
   $("#chosen").textContent = chosen.map(({ name }) => name).join(", ");
   const listed = (wanted) => entries.filter((entry) => chosen.includes(entry) || (entry[wanted] && isShown(entry)));
-  $("#legend").replaceChildren(...listed("featured").map(chip));
+  drawLegend(listed("featured"));
   if ($("#chart")) drawCurves(listed("charted"));
   else drawBars(listed("charted"));
   repaint();
@@ -47,6 +48,14 @@ function chip(entry) {
   button.ariaPressed = chosen.includes(entry);
   button.onclick = (event) => visit(entry, event);
   return button;
+}
+
+// Hot spots go by their numbers alone.
+function drawLegend(shown) {
+  const spots = shown.filter(({ kind }) => kind === "spot").map(chip);
+  for (const button of spots) button.textContent = (button.ariaLabel = button.textContent).replace("hot_spot_", "");
+  const title = Object.assign(document.createElement("span"), { textContent: "Hot spots:" });
+  $("#legend").replaceChildren(...shown.filter(({ kind }) => kind !== "spot").map(chip), ...(spots.length ? [title, ...spots] : []));
 }
 
 // The entries to which a chart is scaled: the chosen ones, or else all but urine.
@@ -61,10 +70,10 @@ function drawCurves(shown) {
     const { name, color, raw, fixed } = entry;
     const line = { times: data.times, name, color, offScale: !scaled.includes(entry), onclick: (event) => visit(entry, event) };
     const faint = chosen.length && !chosen.includes(entry) ? "minor" : "";
-    const measured = { ...line, values: raw, kind: `${faint} ${data.entries.some(({ fixed }) => fixed) ? "raw" : ""}` };
+    const measured = { ...line, values: raw, kind: `${faint} ${isCorrected ? "raw" : ""}` };
     return !fixed ? [measured] : [...(chosen.includes(entry) ? [measured] : []), { ...line, values: fixed, kind: faint }];
   });
-  const note = !entries.some(({ fixed }) => fixed) ? "" : chosen.length ? ", corrected; raw is dashed" : ", corrected";
+  const note = !isCorrected ? "" : chosen.length ? ", corrected; raw is dashed" : ", corrected";
   chart($("#chart"), lines, data.x, data.y + note, { stretch: $("#stretch").checked });
 }
 
@@ -73,11 +82,11 @@ function drawBars(shown) {
   const bars = shown.map((entry) => {
     const [button, bar] = [chip(entry), document.createElement("span")];
     button.style.setProperty("--share", clamp(entry.mean / longest || 0, 0, 1));
-    bar.textContent = entry.mean?.toLocaleString("en", { maximumSignificantDigits: 3 }) ?? "–";
+    bar.textContent = (entry.mean > longest ? "» " : "") + (entry.mean?.toLocaleString("en", { maximumSignificantDigits: 3 }) ?? "–");
     button.append(bar);
     return button;
   });
-  const title = `Mean ${data.y.replace("Activity", "activity")}${entries.some(({ fixed }) => fixed) ? ", corrected" : ""}`;
+  const title = `Mean ${data.y.replace("Activity", "activity")}${isCorrected ? ", corrected" : ""}`;
   $("#bars").replaceChildren(bars.length ? title : "", ...bars);
 }
 

@@ -61,9 +61,9 @@ function paint(pane, shades) {
   stamp(picture, isProjection ? maximum(picture, axes) : cut(picture, axes, cell(picture, into, point[into])), shades);
   if ($("#outlines").value !== "none" && isProjection) {
     for (const { row, mask, area, outline } of projected(axes)) {
-      const { color, emphasis } = look(row);
+      const { color, emphasis, isFilled } = look(row);
       const tint = 0xff000000 + parseInt(color.slice(5, 7) + color.slice(3, 5) + color.slice(1, 3), 16);
-      stamp(labels, mask, [0, tint], (area > mask.length / 5 ? 0.08 : 0.3) * emphasis);
+      if (isFilled) stamp(labels, mask, [0, tint], (area > mask.length / 5 ? 0.08 : 0.3) * emphasis);
       stroke(outline, row);
     }
   } else if ($("#outlines").value !== "none") {
