@@ -55,7 +55,8 @@ def enter(page, selector, value):
 def pixels(page):
     """The middle of the coronal slice, shape (pixels, 3)."""
     script = """const c = $('[data-plane=Coronal] canvas'), copy = blank(40, 120).getContext('2d');
-        copy.drawImage(c, 20 - (c.width >> 1), 60 - (c.height >> 1)); return [...copy.getImageData(0, 0, 40, 120).data]"""
+        copy.drawImage(c, 20 - (c.width >> 1), 60 - (c.height >> 1));
+        return [...copy.getImageData(0, 0, 40, 120).data]"""
     return np.reshape(page.execute_script(script), (-1, 4))[:, :3]
 
 
@@ -114,7 +115,7 @@ def test_the_controls_change_the_picture_as_they_say(page):
     plain = pixels(page)
     assert np.ptp(plain, axis=1).max() == 0
     find(page, "#invert").click()
-    assert abs(pixels(page) + plain - 255).max() <= 3
+    assert np.quantile(abs(pixels(page) + plain - 255), 0.95) <= 2  # all but the crosshair
     find(page, "#invert").click()
     enter(page, "#high", 4 * float(find(page, "#high").get_attribute("value")))
     assert np.median(pixels(page)) == pytest.approx(np.median(plain) / 2, abs=2)

@@ -145,7 +145,10 @@ def _plain(subject: int, pose: Any) -> dict[str, Any]:
 
 
 def _periods(scan: Scan) -> NDArray[np.str_]:
-    """Each frame's period. The first two minutes or twentieth, but at most a quarter, are early; the last third is late."""
+    """Each frame's period: "Early", "Middle" or "Late".
+
+    Early is the first twentieth of the scan, but at least two minutes and at most a quarter. Late is the last third.
+    """
     timing = scan.timing or Timing.from_durations(np.ones(scan.n_frames))
     elapsed, span = timing.middle - timing.start[0], timing.end[-1] - timing.start[0]
     early = min(max(_EARLY_SECONDS, span / 20), span / 4)
