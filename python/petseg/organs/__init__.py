@@ -3,6 +3,6 @@
 from petseg.organs.finding import find
 from petseg.organs.found import Organ, Organs, Pose
 from petseg.organs.names import NAMES
-from petseg.organs.parameters import Parameters
+from petseg.organs.parameters import PARAMETERS, Parameters
 
-__all__ = ["NAMES", "Organ", "Organs", "Parameters", "Pose", "find"]
+__all__ = ["NAMES", "PARAMETERS", "Organ", "Organs", "Parameters", "Pose", "find"]

@@ -4,45 +4,61 @@ from typing import NamedTuple
 
 import numpy as np
 
+from petseg import _core
 from petseg._base.arrays import Floats
 from petseg.organs import prior
 from petseg.organs.appearance import Appearance, peaks
 from petseg.organs.parameters import Parameters
+from petseg.organs.placement import Placement
+from petseg.organs.seeking import seek
 from petseg.organs.voxels import Voxels, quantise, spread_sample
 
 __all__ = ["Fit", "deform"]
 
 
 class Fit(NamedTuple):
-    """For each point: where it lies in the prior, and each class's probability before and after seeing its curve."""
+    """For each point: where it lies in the prior, and each organ's probability before and after seeing its curve."""
 
+    placement: Placement
     places: Floats
-    priors: Floats
-    posteriors: Floats
+    priors: dict[str, Floats]
+    posteriors: dict[str, Floats]
 
 
-def deform(voxels: Voxels, placed: Floats, drawn: Floats, parameters: Parameters) -> Fit:
-    """Expectation-maximisation, with a Gauss-Newton step of an elastic warp in each round."""
-    sample = voxels.features[spread_sample(voxels.logs, 8192, parameters)]
+def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
+    """Expectation-maximisation, with a Gauss-Newton step of an elastic warp in each round.
+
+    The large organs are fitted first. The small ones are then sought from there, and all are fitted again.
+    """
+    sample = voxels.features[spread_sample(voxels.logs, parameters)]
     centres, codes = quantise(sample, voxels.features, 64 if sample.shape[1] == 1 else 256)
-    extent = (np.array(prior.SHAPE) - 1) * prior.SPACING_MM
+    brightness = peaks(voxels.logs, codes, len(centres))
+    placed, spacing = placement.apply(voxels.points), parameters.node_mm
     # Every other voxel is enough, and the legs hold no organ.
-    used = np.flatnonzero(
-        (placed[:, 2] > 0) & (np.rint((voxels.points - voxels.points[0]).sum(axis=1) / parameters.coarse_mm) % 2 == 0)
-    )
+    steps = np.rint((voxels.points - voxels.points[0]) @ np.full(3, 1 / parameters.coarse_mm)).astype(int)
+    used = np.flatnonzero((steps % 2 == 0) & (placed[:, 2] > 0))
     cloud = placed[used], codes[used], 2 * parameters.coarse_mm**3
-    warp = np.zeros((*np.ceil(extent / parameters.node_mm).astype(int) + 1, 3), np.float32)
-    look = None
-    for blur_mm, rounds in parameters.schedule:
-        atlas = prior.atlas(drawn, blur_mm, parameters.leak)
-        if look is None:
-            _, priors = atlas.priors(cloud[0], warp, parameters.node_mm)
-            cores = np.stack([np.bincount(cloud[1], p * p * p, len(centres)) for p in priors.T], axis=1)
-            look = Appearance(centres, peaks(voxels.logs, codes, len(centres)), cores, parameters)
+
+    def improved(warp: Floats, atlas: _core.Atlas, rounds: int) -> tuple[Floats, Appearance]:
+        _, priors = atlas.priors(np.ascontiguousarray(cloud[0][::3]), warp, spacing)
+        cores = [np.bincount(cloud[1][::3], share, len(centres)) for share in (priors * priors * priors).T]
+        look = Appearance(centres, brightness, np.stack(cores, axis=1), parameters)
         for _ in range(rounds):
-            moved, counts = atlas.deform(cloud, look.likelihoods, warp, parameters.node_mm, parameters.stiffness)
+            moved, counts = atlas.deform(cloud, look.likelihoods, warp, spacing, parameters.stiffness)
             warp = moved.reshape(warp.shape)
             look.update(counts)
-    places, priors = atlas.priors(placed, warp, parameters.node_mm)
+        return warp, look
+
+    (first_blur_mm, first_rounds), (last_blur_mm, last_rounds) = parameters.schedule
+    nodes = np.ceil((np.array(prior.SHAPE) - 1) * prior.SPACING_MM / spacing).astype(int) + 1
+    atlas = prior.atlas(placement.species, first_blur_mm, parameters.leak)
+    warp, _ = improved(np.zeros((*nodes, 3), np.float32), atlas, first_rounds)
+    drawn = seek(voxels, atlas.priors(placed, warp, spacing)[0], prior.shares(placement.species), parameters)
+    atlas = prior.probabilities(drawn, last_blur_mm, parameters.leak)
+    warp, look = improved(warp, atlas, last_rounds)
+
+    places, priors = atlas.priors(placed, warp, spacing)
     joint = priors * (look.likelihoods**parameters.trust).take(codes, axis=0)
-    return Fit(places, priors, joint / np.einsum("nk->n", joint)[:, None])
+    totals = np.einsum("nk->n", joint)
+    before = {name: priors[:, prior.INDEX[name]].copy() for name in prior.ORGANS}
+    return Fit(placement, places, before, {name: joint[:, prior.INDEX[name]] / totals for name in prior.ORGANS})

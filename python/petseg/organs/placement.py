@@ -15,29 +15,32 @@ from petseg.organs.voxels import Voxels, quantise, spread_sample
 __all__ = ["Placement", "place"]
 
 # The layout of a placement's values, which the core shares.
-_SHIFT, _SCALE, _ROLL, _MIRROR, _HEAD, _LINKS = np.arange(3), np.arange(3, 6), 6, 7, 8, np.arange(9, 21).reshape(4, 3)
-_UNITS = np.r_[1, 1, 1, 0.004, 0.004, 0.004, 0.008, 0, 0, np.ones(12)]
-"""The change in each value that moves the organs by about a millimetre."""
+_SHIFT, _SCALE, _ROLL, _MIRROR, _HEAD = [0, 1, 2], [3, 4, 5], 6, 7, 8
+_LINKS = np.arange(9, 21).reshape(4, 3)
+
+_MOVES = np.diag(np.r_[1, 1, 1, 0.004, 0.004, 0.004, 0.008, 0, 0, np.ones(_LINKS.size)]).astype(np.float32)
+"""For each value, the change that moves the organs by about a millimetre."""
+
+_FIRST_MOVES = _MOVES[[2, 0, 1, *_LINKS[:, 2], *_SCALE, _ROLL, _LINKS[3, 1]]]
+_ALL_MOVES = _MOVES[_MOVES.any(axis=1)]
+_HEIGHT_STEP_MM = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """A map from a subject's points to the prior.
+    """A map from a subject's points to the prior of a species.
 
     Attributes:
         values: Shift, log scale, roll, the signs of left and head, and the displacement of each of four links.
-        landmarks: The heights in the prior between which the links run: bladder, liver, lung base, lung apex, brain.
-        score: The mean log likelihood ratio.
-        margins: By how much the score beats the best with the "head", the "back" or the "left" the other way.
+        score: The mean log likelihood ratio of the voxels, less a penalty for an unusual build.
     """
 
+    species: Species
     values: Floats
-    landmarks: list[float]
     score: float
-    margins: dict[str, float]
 
     def apply(self, points: Floats) -> Floats:
-        return _core.organs_place(points, self.landmarks, self.values.tolist())
+        return _core.organs_place(points, prior.landmarks(self.species).heights, self.values.tolist())
 
     @property
     def is_mirrored(self) -> bool:
@@ -46,76 +49,87 @@ class Placement:
     @property
     def directions(self) -> Doubles:
         """Unit vectors to the left, the back and the head, along the points' axes."""
-        return _directions(self.values)
+        sin, cos = np.sin(self.values[_ROLL]), np.cos(self.values[_ROLL])
+        signs = np.array([self.values[_MIRROR], 1, self.values[_HEAD]], np.float64)
+        return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) * signs[:, None]
+
+    @property
+    def pose(self) -> tuple[float, float, int]:
+        """The two signs, and the roll in quarter turns."""
+        roll, mirror, head = self.values[[_ROLL, _MIRROR, _HEAD]].tolist()
+        return mirror, head, round(roll / (np.pi / 2)) % 4
+
+    def mirror_image(self) -> Floats:
+        values = self.values.copy()
+        values[[_MIRROR, _SHIFT[0], *_LINKS[:, 0]]] *= -1
+        values[_SHIFT[0]] += 2 * prior.ORIGIN_MM[0]
+        return values
 
 
-def place(voxels: Voxels, species: Species, trust_header: bool, parameters: Parameters) -> Placement:
-    """Try every pose at every height with few voxels, and climb from the best ones with ever more."""
-    shares = prior.shares(species)
-    atlas = prior.atlas(shares, 14, parameters.leak)
-    landmarks, centre = prior.landmarks(species)
-    usual = np.zeros(21)
-    spreads = np.r_[
-        np.full(3, np.inf),
-        0.15,
-        0.15,
-        0.06 if species == "human" else 0.12,
-        np.full(3, np.inf),
-        np.tile([12, 20, 25], 4),
-    ]
-    penalty = [usual.tolist(), (parameters.strain / spreads**2).tolist()]
-    chosen = spread_sample(voxels.logs, 8192, parameters)
-    features = voxels.features[chosen]
-    centres, codes = quantise(features, features, 12 if features.shape[1] == 1 else 20)
-    plausible = appearance.plausibility(appearance.peaks(voxels.logs[chosen], codes, len(centres)), parameters)
+def place(voxels: Voxels, species: Species, parameters: Parameters, *, head_only: bool = False) -> list[Placement]:
+    """The best placement, followed by those in other poses that score nearly as well.
 
-    def climb(starts: Doubles, every: int, free: list[int], steps: tuple[float, ...]) -> tuple[Floats, Doubles]:
-        some = codes[::every]
-        points = voxels.points[chosen[::every][np.argsort(some, kind="stable")]]
-        sample = points, np.bincount(some, minlength=len(centres)).tolist(), plausible
-        moves = np.array([np.diag(_UNITS)[index] * step for step in steps for index in free], np.float32).reshape(
-            -1, 21
-        )
-        values, scores = atlas.climb(sample, landmarks, penalty, np.ascontiguousarray(starts, np.float32), moves)
-        order = np.argsort(scores, kind="stable")[::-1]
-        return values[order], np.array(scores)[order]
+    Every pose is tried at every height with few voxels. The search then climbs from ever fewer with ever more.
+    """
+    search = _Search(voxels, species, parameters)
+    tried = search.climb(_starts(voxels, species, head_only), every=8)
+    rough = search.climb(_leading(tried, per_pose=2)[:14], every=6, moves=(32 * _FIRST_MOVES, 16 * _FIRST_MOVES))
+    starts = [*_leading(rough, per_pose=2)[:3], rough[0].mirror_image()]
+    finalists = search.climb(starts, every=2, moves=(16 * _ALL_MOVES,))
+    ranked = search.climb([one.values for one in finalists], every=1)
+    close = [one for one in ranked if one.score > ranked[0].score - parameters.rival_margin]
+    return search.climb(_leading(close, per_pose=1), every=2, moves=(8 * _ALL_MOVES,))
 
-    reach = np.ptp(voxels.points[:, 2]) / 2
-    heights = np.arange(-max(reach, 500) // 40 * 40, max(reach, 500), 40)
+
+class _Search:
+    """A sample of the voxels, in a few codes, against a blurred prior."""
+
+    def __init__(self, voxels: Voxels, species: Species, parameters: Parameters) -> None:
+        self.species = species
+        self.atlas = prior.atlas(species, parameters.placing_blur_mm, parameters.placing_leak)
+        chosen = spread_sample(voxels.logs, parameters)
+        features = voxels.features[chosen]
+        self.points = voxels.points[chosen]
+        centres, self.codes = quantise(features, features, 12 if features.shape[1] == 1 else 20)
+        peaks = appearance.peaks(voxels.logs[chosen], self.codes, len(centres))
+        self.plausible = appearance.plausibility(peaks, parameters)
+        spreads = np.full(len(_MOVES), np.inf)
+        spreads[_SCALE] = parameters.person_size_spreads if species == "human" else parameters.rodent_size_spreads
+        spreads[_LINKS] = parameters.link_spreads_mm
+        self.penalty = [[0.0] * len(spreads), (parameters.strain / spreads**2).tolist()]
+
+    def climb(self, starts: list[Floats], every: int, moves: tuple[Floats, ...] = ()) -> list[Placement]:
+        """The placements that the `moves` lead to, judged on `every` so many points of the sample, best first."""
+        codes = self.codes[::every]
+        points = self.points[::every][np.argsort(codes, kind="stable")]
+        sample = points, np.bincount(codes, minlength=len(self.plausible)).tolist(), self.plausible
+        heights, steps = prior.landmarks(self.species).heights, np.concatenate([_MOVES[:0], *moves])
+        values, scores = self.atlas.climb(sample, heights, self.penalty, np.array(starts, np.float32), steps)
+        found = [Placement(self.species, *pair) for pair in zip(values, scores, strict=True)]
+        return sorted(found, key=lambda one: -one.score)
+
+
+def _starts(voxels: Voxels, species: Species, head_only: bool) -> list[Floats]:
+    landmarks = prior.landmarks(species)
+    steps = int(max(np.ptp(voxels.points[:, 2]) / 2, 480) // _HEIGHT_STEP_MM)
+    heights = landmarks.heights[1] + _HEIGHT_STEP_MM * np.arange(-steps, steps + 1)
+    if head_only:
+        heights = landmarks.heights[4] + _HEIGHT_STEP_MM * np.arange(-1, 2)
+    # People lie on the back, the front or a side, and animals anyhow.
     rolls = np.linspace(0, 2 * np.pi, 4 if species == "human" else 8, endpoint=False)
-    starts = np.tile(usual, (4 * len(rolls) * len(heights), 1))
-    starts[:, [_MIRROR, _HEAD, _ROLL, 2]] = list(product((1, -1), (1, -1), rolls, heights))
-    starts[:, _SHIFT] += centre
-    starts, _ = climb(starts, 8, [], ())
-    coarse = [2, 0, 1, *_LINKS[:, 2], 3, 4, 5, _ROLL, _LINKS[3, 1]]
-    values, scores = climb(_best_of_each_pose(starts, 2)[:14], 6, coarse, (32, 16))
-    best = _best_of_each_pose(values, 2)[:3]
-    twin = best[0].copy()
-    twin[[_MIRROR, 0, *_LINKS[:, 0]]] *= -1
-    twin[0] += 2 * prior.ORIGIN_MM[0]
-    everything = np.flatnonzero(_UNITS).tolist()
-    finalists, _ = climb(np.r_[best, [twin]], 2, everything, (16,))
-    values, scores = climb(np.r_[finalists, values], 1, [], ())
-    turned = np.array([np.diag(_directions(one) @ _directions(values[0]).T) for one in values]) < 0
-    mirrored = values[:, _MIRROR] * values[:, _HEAD] < 0
-    rivals = {"head": turned[:, 2], "back": turned[:, 1], "left": mirrored != mirrored[0]}
-    margins = {name: float(scores[0] - scores[rival].max(initial=0)) for name, rival in rivals.items()}
-    winner = 0
-    if trust_header and mirrored[0] and margins["left"] < parameters.side_margin:
-        winner = int(np.argmin(mirrored))
-    values, scores = climb(values[[winner]], 1, everything, (12, 6))
-    return Placement(values[0], landmarks, float(scores[0]), margins)
+    poses = list(product((1, -1), (1, -1), rolls, heights))
+    starts = np.zeros((len(poses), len(_MOVES)), np.float32)
+    starts[:, [_MIRROR, _HEAD, _ROLL, _SHIFT[2]]] = poses
+    starts[:, _SHIFT[:2]] = landmarks.axis
+    return list(starts)
 
 
-def _directions(values: Floats) -> Doubles:
-    sin, cos = np.sin(values[_ROLL]), np.cos(values[_ROLL])
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) * [[values[_MIRROR]], [1], [values[_HEAD]]]
-
-
-def _best_of_each_pose(ranked: Floats, count: int) -> Floats:
-    """Thin out placements that are sorted by their scores, so that no pose has more than `count`."""
-    poses = [(one[_MIRROR], one[_HEAD], round(one[_ROLL] / (np.pi / 2)) % 4) for one in ranked.tolist()]
-    taken: dict[tuple[float, float, int], list[int]] = {}
-    for index, pose in enumerate(poses):
-        taken.setdefault(pose, []).append(index)
-    return ranked[sorted(index for indices in taken.values() for index in indices[:count])]
+def _leading(ranked: list[Placement], per_pose: int) -> list[Floats]:
+    """The values of the first few placements in each pose, in their order."""
+    counts: dict[tuple[float, float, int], int] = {}
+    kept = []
+    for one in ranked:
+        counts[one.pose] = counts.get(one.pose, 0) + 1
+        if counts[one.pose] <= per_pose:
+            kept.append(one.values)
+    return kept

@@ -5,16 +5,17 @@ centre. Its share of a voxel is `F⁴ / (1 + F⁴)`, as far as the classes befor
 """
 
 import csv
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
 from petseg import _core
-from petseg._base.arrays import Floats
+from petseg._base.arrays import Doubles, Floats
 from petseg.organs.found import Species
 
-__all__ = ["CLASSES", "COLUMNS", "INDEX", "ORGANS", "ORIGIN_MM", "PAIRED", "SHAPE", "SPACING_MM", "draw", "shares"]
+__all__ = ["CLASSES", "INDEX", "ORGANS", "PAIRED", "atlas", "draw", "landmarks", "probabilities", "shares"]
 
 ORGANS = ("brain", "bladder", "kidneys", "heart", "spleen", "liver", "lungs")
 PAIRED = ("kidneys", "lungs")
@@ -64,7 +65,7 @@ def draw(table: str) -> Floats:
     return sums
 
 
-def _add_figure(total: Floats, values: np.ndarray) -> None:
+def _add_figure(total: Floats, values: Doubles) -> None:
     centre, sd, (xy, xz, yz), height = values[:3] + ORIGIN_MM, values[3:6], values[6:9], values[9]
     form = np.linalg.inv(np.array([[1, xy, xz], [xy, 1, yz], [xz, yz, 1]]) * np.outer(sd, sd)).astype(np.float32) / 2
     # Beyond this reach the figure is below 2% of the level at which its class begins.
@@ -78,20 +79,32 @@ def _add_figure(total: Floats, values: np.ndarray) -> None:
     total[tuple(map(slice, low, high))] += np.exp(np.maximum(exponent, -12))
 
 
-def atlas(drawn: Floats, blur_mm: float, leak: float) -> _core.Atlas:
-    """Probabilities from the `drawn` shares. Air may be tissue with the odds `leak`, since limbs lie anywhere."""
+def probabilities(drawn: Floats, blur_mm: float, leak: float) -> _core.Atlas:
+    """The `drawn` shares, blurred. Where they have air, tissue has the odds `leak`."""
     floors, leaks = np.zeros((2, len(CLASSES)))
     floors[[INDEX["air"], INDEX["soft"], INDEX["skin"]]] = 0.003
     leaks[[INDEX["soft"], INDEX["skin"]]] = leak
     return _core.Atlas(drawn, SPACING_MM, [blur_mm] * len(CLASSES), floors.tolist(), leaks.tolist())
 
 
+@lru_cache(maxsize=2)
+def atlas(species: Species, blur_mm: float, leak: float) -> _core.Atlas:
+    """The probabilities of a species, which are kept for the next animal."""
+    return probabilities(shares(species), blur_mm, leak)
+
+
+class Landmarks(NamedTuple):
+    """The heights of the bladder, the liver, the lungs' base and apex and the brain, and where the trunk's axis is."""
+
+    heights: list[float]
+    axis: Doubles
+
+
 @cache
-def landmarks(species: Species) -> tuple[list[float], np.ndarray]:
-    """The heights of the bladder, the liver, the lungs' base and apex and the brain, and the trunk's centre."""
-    drawn, heights = shares(species), []
+def landmarks(species: Species) -> Landmarks:
+    drawn, slices = shares(species), []
     for name, quantile in (("bladder", 0.5), ("liver", 0.3), ("lungs", 0.25), ("lungs", 0.99), ("brain", 0.2)):
         below = np.cumsum(drawn[INDEX[name]].sum(axis=(0, 1), dtype=np.float64))
-        heights.append(float(np.searchsorted(below, quantile * below[-1]) * SPACING_MM))
-    body = drawn[INDEX["air"]][:, :, int(heights[0] / SPACING_MM) : int(heights[3] / SPACING_MM)] < 0.5
-    return heights, np.r_[np.argwhere(body).mean(axis=0)[:2] * SPACING_MM, heights[1]]
+        slices.append(int(np.searchsorted(below, quantile * below[-1])))
+    trunk = drawn[INDEX["air"], :, :, slices[0] : slices[3]] < 0.5
+    return Landmarks([at * SPACING_MM for at in slices], np.argwhere(trunk).mean(axis=0)[:2] * SPACING_MM)

@@ -1,60 +1,63 @@
-"""Seeking the kidneys and the bladder, which are small and mobile: a warp cannot find what it does not overlap."""
+"""Seeking the kidneys, the spleen and the bladder, which are small and mobile.
+
+A warp cannot find what it does not overlap. So each of them is slid over the scan to where it is brightest against its
+surroundings, and moved there in the prior.
+"""
 
 import numpy as np
 
-from petseg import filters, regions
+from petseg import filters
 from petseg._base.arrays import Floats
-from petseg.features import bounding_box
+from petseg.features import Mask, bounding_box
+from petseg.organs import prior
 from petseg.organs.parameters import Parameters
 from petseg.organs.prior import INDEX, SHAPE, SPACING_MM
 from petseg.organs.voxels import Voxels
 
 __all__ = ["seek"]
 
-_REACH = np.array([6, 8, 12])
+# In voxels of the prior: how far an organ may move, how far a kidney may stray from the other, and the shell's room.
+_REACH, _SLACK, _SHELL = np.array([6, 8, 12]), np.array([1, 1, 3]), 4
 _SHIFTS = np.moveaxis(np.indices(2 * _REACH + 1), 0, -1) - _REACH
 
 
-def seek(voxels: Voxels, placed: Floats, drawn: Floats, parameters: Parameters) -> Floats:
-    """The prior's shares, with each of these organs slid to where it is brightest against its surroundings."""
-    from scipy import ndimage
-
-    drawn, logs = drawn.copy(), np.maximum(voxels.logs, np.log(1 + parameters.offset))
+def seek(voxels: Voxels, places: Floats, drawn: Floats, parameters: Parameters) -> Floats:
+    """A copy of the `drawn` shares with these organs moved. `places` are the voxels' positions in the prior."""
+    # Air counts as ordinary tissue, or the skin would be the strongest edge.
+    logs = np.maximum(voxels.logs, np.log(np.float32(1 + parameters.offset)))
     phases = logs.shape[1]
     filling = logs[:, -1] - (logs[:, phases // 3] if phases > 2 else 0)
-    for name, values, spread, least in (
-        ("kidneys", logs[:, phases // 3 :].mean(axis=1), (20, 25, 40), 0.08),
-        ("bladder", filling, (20, 40, 50), 0.3),
-    ):
-        image, known = _in_prior(values, placed)
-        share = drawn[INDEX[name]]
-        parts = regions.components(share > 0.1)
-        pieces = [share * (parts == part) for part in range(1, parts.max() + 1)]
-        pieces = [piece for piece in pieces if piece.sum() > 0.2 * share.sum()]
-        pieces = [piece for piece in pieces if (piece * known).sum() > 0.3 * piece.sum()]
-        closeness = np.exp(-((_SHIFTS * SPACING_MM / spread) ** 2).sum(axis=-1) / 4)
+    searches = {
+        "kidneys": (logs[:, phases // 3 :].mean(axis=1), parameters.kidney_spread_mm),
+        "spleen": (logs[:, : phases // 2 + 1].mean(axis=1), parameters.spleen_spread_mm),
+        "bladder": (filling, parameters.bladder_spread_mm),
+    }
+    nodes = np.ravel_multi_index(tuple(np.rint(places.T / SPACING_MM).astype(int)), SHAPE, "clip")
+
+    def spread(values: Floats | None) -> Floats:
+        return filters.gaussian(np.bincount(nodes, values, np.prod(SHAPE)).reshape(SHAPE), 0.6)
+
+    drawn, counts = drawn.copy(), spread(None)
+    in_view = counts > 0.1
+    liver = (drawn[INDEX["liver"]] > 0.9) & in_view
+    for name, (values, spread_mm) in searches.items():
+        image = (spread(values) + 1e-3 * np.median(values[::16])) / (counts + 1e-3)
+        if name != "bladder" and liver.any():
+            image = np.minimum(image, np.median(image[liver]) + parameters.seeking_ceiling)
+        pieces = _pieces(drawn[INDEX[name]], name in prior.PAIRED, in_view)
+        closeness = np.exp(-((_SHIFTS * SPACING_MM / spread_mm) ** 2).sum(axis=-1) / 4)
         merits = [_contrasts(image, piece) * closeness for piece in pieces]
-        if not pieces or min(merit.max() for merit in merits) < least:
-            continue
-        slack = np.array([1, 1, 3])
-        together = np.prod([ndimage.maximum_filter(merit, 2 * slack + 1).clip(0) for merit in merits], axis=0)
-        allowed = (abs(_SHIFTS - _SHIFTS.reshape(-1, 3)[together.argmax()]) <= slack).all(axis=-1)
-        shifts = [_SHIFTS.reshape(-1, 3)[(merit * allowed).argmax()] for merit in merits]
-        moved = np.minimum(
-            sum(np.roll(piece, shift, (0, 1, 2)) for piece, shift in zip(pieces, shifts, strict=True)), 1
-        )
-        box = bounding_box(moved + share > 0.01)
-        drawn[INDEX["gut"]][box] += share[box]
-        drawn[(slice(None), *box)] *= 1 - moved[box]
-        share[:] = moved
+        if pieces and min(merit.max() for merit in merits) > parameters.least_sought_contrast:
+            moved = [np.roll(piece, shift, (0, 1, 2)) for piece, shift in zip(pieces, _best(merits), strict=True)]
+            _replace(drawn, name, np.minimum(np.sum(moved, axis=0), 1))
     return drawn
 
 
-def _in_prior(values: Floats, placed: Floats) -> tuple[Floats, Floats]:
-    """The points' values on the prior's grid, and where there are any."""
-    nodes = np.ravel_multi_index(np.rint(placed.T / SPACING_MM).astype(int), SHAPE, "clip")
-    sums, counts = (filters.gaussian(np.bincount(nodes, w, np.prod(SHAPE)).reshape(SHAPE), 0.6) for w in (values, None))
-    return (sums + 1e-3 * np.median(values)) / (counts + 1e-3), counts > 0.1
+def _pieces(share: Floats, is_paired: bool, in_view: Mask) -> list[Floats]:
+    """The organ, or each of the pair; none unless enough of all is in view."""
+    is_left = (np.arange(SHAPE[0]) * SPACING_MM > prior.ORIGIN_MM[0])[:, None, None]
+    pieces = [share * is_left, share * ~is_left] if is_paired else [share]
+    return pieces if all(piece[in_view].sum() > 0.3 * piece.sum() for piece in pieces) else []
 
 
 def _contrasts(image: Floats, piece: Floats) -> Floats:
@@ -62,14 +65,30 @@ def _contrasts(image: Floats, piece: Floats) -> Floats:
     from scipy import fft
 
     box = bounding_box(piece > 0.1)
-    inside = np.pad(piece[box], 4)
+    inside = np.pad(piece[box], _SHELL)
     shell = filters.gaussian(inside, 1.5) * (inside < 0.1)
     kernel = inside / inside.sum() - shell / shell.sum()
-    around = (
-        np.arange(side.start - r - 4, side.stop + r + 4).clip(0, n - 1)
-        for side, r, n in zip(box, _REACH, SHAPE, strict=True)
-    )
-    patch = image[np.ix_(*around)]
+    sides = zip(box, _REACH + _SHELL, SHAPE, strict=True)
+    patch = image[np.ix_(*(np.arange(side.start - far, side.stop + far).clip(0, n - 1) for side, far, n in sides))]
     shape = [fft.next_fast_len(n, real=True) for n in patch.shape]
     correlation = fft.irfftn(fft.rfftn(patch, shape) * fft.rfftn(kernel, shape).conj(), shape)
-    return correlation[tuple(slice(2 * r + 1) for r in _REACH)]
+    return correlation[tuple(slice(n) for n in _SHIFTS.shape[:3])]
+
+
+def _best(merits: list[Floats]) -> list[tuple[int, ...]]:
+    """Each piece's best shift near the one that suits all of them."""
+    from scipy.ndimage import maximum_filter
+
+    shifts = _SHIFTS.reshape(-1, 3)
+    together = np.prod([maximum_filter(merit, 2 * _SLACK + 1).clip(0) for merit in merits], axis=0)
+    allowed = (abs(shifts - shifts[together.argmax()]) <= _SLACK).all(axis=1)
+    return [tuple(shifts[(merit.ravel() * allowed).argmax()]) for merit in merits]
+
+
+def _replace(drawn: Floats, name: str, moved: Floats) -> None:
+    """The gut fills the place that an organ leaves."""
+    share = drawn[INDEX[name]]
+    box = bounding_box(moved + share > 0.01)
+    drawn[INDEX["gut"]][box] += share[box]
+    drawn[:, *box] *= 1 - moved[box]
+    share[:] = moved

@@ -29,13 +29,31 @@ class Sampling(NamedTuple):
         shape = np.floor((high - low) / step + 1e-6).astype(np.int64) + 1
         return cls((low + high - (shape - 1) * step) / 2, step, shape)
 
+    @classmethod
+    def of(cls, box: Box) -> "Sampling":
+        """The scan's own voxels in a box."""
+        start, stop = np.array([(side.start, side.stop) for side in box]).T
+        return cls(start.astype(np.float64), np.ones(3), stop - start)
+
+    @property
+    def box(self) -> Box:
+        """The inverse of `of`."""
+        return tuple(slice(int(start), int(start) + n) for start, n in zip(self.start, self.shape, strict=True))
+
+    def part(self, box: Box) -> "Sampling":
+        start, stop = np.array([side.indices(n)[:2] for side, n in zip(box, self.shape, strict=True)]).T
+        return Sampling(self.start + start * self.step, self.step, stop - start)
+
+    def in_scan(self, shape: tuple[int, int, int]) -> "Sampling":
+        """The voxels of a scan of this shape that the grid covers."""
+        ends = np.floor(self.start - self.step / 2), np.ceil(self.start + (self.shape - 0.5) * self.step) + 1
+        return Sampling.of(tuple(map(slice, *np.clip(ends, 0, shape).astype(np.int64))))
+
     def axes(self, source: "Sampling | None" = None) -> list[tuple[float, float, int]]:
         """This grid as the core takes it, in voxels of `source` or of the scan."""
-        start, step = (
-            (self.start, self.step)
-            if source is None
-            else ((self.start - source.start) / source.step, self.step / source.step)
-        )
+        start, step = self.start, self.step
+        if source is not None:
+            start, step = (start - source.start) / source.step, step / source.step
         return list(zip(start.tolist(), step.tolist(), self.shape.tolist(), strict=True))[::-1]
 
     def resampled(self, volumes: Floats, source: "Sampling") -> Floats:
@@ -53,7 +71,7 @@ class Subject:
         box: The voxels that hold it.
         long_axis: The grid's axis that runs along the body.
         girth_mm: The square root of the trunk's cross-section.
-        cut_sides: The largest share of its outline's area that lies on the image's sides across the long axis.
+        is_outlined: Whether the image shows its outline around the long axis, which a crop of tissue does not.
         row_starts: The number of body voxels before each row of the scan.
     """
 
@@ -62,12 +80,16 @@ class Subject:
     box: Box
     long_axis: int
     girth_mm: float
-    cut_sides: float
+    is_outlined: bool
     row_starts: NDArray[np.uint64]
 
-    def sampling(self, step_mm: float, scale: float) -> Sampling:
-        """A grid over the subject and some air around it, for lengths that are `scale` times a person's."""
-        voxel_mm = self.bodies.grid.voxel_mm / scale
+    @property
+    def length_mm(self) -> float:
+        along = self.box[self.long_axis]
+        return float((along.stop - along.start) * self.bodies.grid.voxel_mm[self.long_axis])
+
+    def sampling(self, step_mm: float, voxel_mm: Doubles) -> Sampling:
+        """A grid over the subject and some air around it, if the scan's voxels count as `voxel_mm`."""
         margin = np.ceil(_MARGIN_MM / voxel_mm)
         low = np.maximum([side.start for side in self.box] - margin, 0)
         high = np.minimum([side.stop for side in self.box] + margin, self.bodies.grid.shape) - 1
@@ -99,8 +121,8 @@ def subjects(bodies: Bodies) -> list[Subject]:
     return found
 
 
-def _build(mask: NDArray[np.bool_], box: Box, voxel_mm: Doubles) -> tuple[int, float, float]:
-    """The long axis, the girth and the cut sides. Along an axis that the view cuts, the body counts as longer."""
+def _build(mask: NDArray[np.bool_], box: Box, voxel_mm: Doubles) -> tuple[int, float, bool]:
+    """The long axis, the girth, and whether it is outlined. Along an axis that the view cuts, the body counts as longer."""
     inside = mask[box].view(np.uint8)
     plane = inside.sum(axis=2, dtype=np.uint16)
     profiles = plane.sum(axis=1), plane.sum(axis=0), inside.sum(axis=(0, 1), dtype=np.uint32)
@@ -110,4 +132,4 @@ def _build(mask: NDArray[np.bool_], box: Box, voxel_mm: Doubles) -> tuple[int, f
         girths[axis] = np.sqrt(area * voxel_mm.prod() / voxel_mm[axis])
         cuts[axis] = (profile[0] * (side.start == 0) + profile[-1] * (side.stop == mask.shape[axis])) / max(area, 1)
     axis = int(np.argmax(np.array(inside.shape) * voxel_mm * (1 + 2 * cuts)))
-    return axis, float(girths[axis]), float(np.delete(cuts, axis).max())
+    return axis, float(girths[axis]), bool(np.delete(cuts, axis).min() < 0.5)

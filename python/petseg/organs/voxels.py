@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from petseg import filters
 from petseg._base.arrays import Doubles, Floats
 from petseg.cluster import KMeans
+from petseg.features import Mask
 from petseg.organs.parameters import Parameters
 from petseg.organs.subject import Sampling, Subject
 
 __all__ = ["Voxels", "quantise", "read", "spread_sample"]
 
 _COMPONENTS = 4
+_SAMPLE = 8192
+
+# In coarse voxels. A person from head to toe, with the arms raised, needs a quarter of the largest grid.
+_LEAST_SIDE, _LEAST_VOXELS, _LARGEST_GRID = 5, 1000, 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,72 +26,90 @@ class Voxels:
     """The coarse voxels in and around a subject, in an order that does not depend on the scan's.
 
     Attributes:
+        subject: Whose they are.
+        voxel_mm: The scan's voxels, enlarged as the subject is to a person's size.
         sampling: The coarse grid.
-        index: Each point's voxel in it, in Fortran order.
+        cells: Each point's voxel in it, with shape (3, points).
         points: In a person's millimetres from the body's centre, along the axes of `Subject.frame`.
         inside: Whether each point is in the body.
+        at_edge: Whether it is on the outside of the coarse grid, which the body reaches only where the view cuts it.
         phases: Those of the scan's phases that are used.
         levels: The body's typical value in each of them.
         logs: `log(value / level + offset)`, with shape (points, phases).
         features: The leading principal components of `logs`.
     """
 
+    subject: Subject
+    voxel_mm: Doubles
     sampling: Sampling
-    index: NDArray[np.int64]
+    cells: NDArray[np.int64]
     points: Floats
-    inside: NDArray[np.bool_]
+    inside: Mask
+    at_edge: Mask
     phases: NDArray[np.int64]
     levels: Floats
     logs: Floats
     features: Floats
 
-    def painted(self, values: Floats) -> Floats:
-        """Values of shape (points, channels) as volumes of shape (x, y, z, channels), with 0 far from the body."""
-        flat = np.zeros((values.shape[1], self.sampling.shape.prod()), np.float32)
-        flat[:, self.index] = values.T
-        return flat.reshape(-1, *self.sampling.shape[::-1]).T
+    def painted(self, channels: list[Floats], where: Mask) -> tuple[Floats, Sampling]:
+        """Some points' values as volumes of shape (x, y, z, channels), on the part of the grid around them."""
+        cells = self.cells[:, where]
+        low = np.maximum(cells.min(axis=1) - 3, 0)
+        high = np.minimum(cells.max(axis=1) + 4, self.sampling.shape)
+        volumes = np.zeros((*(high - low), len(channels)), np.float32, order="F")
+        volumes[*(cells - low[:, None])] = np.transpose([values[where] for values in channels])
+        return volumes, self.sampling.part(tuple(map(slice, low, high)))
 
 
 def read(subject: Subject, scale: float, parameters: Parameters) -> Voxels | None:
-    """None if the subject is too small, or too faint, to hold an organ."""
-    sampling = subject.sampling(parameters.coarse_mm, scale)
-    if sampling.shape.min() < 5 or sampling.shape.prod() > 4e6:
+    """The voxels of a subject that is `scale` times a person's size. None if it cannot hold an organ."""
+    voxel_mm = subject.bodies.grid.voxel_mm / scale
+    sampling = subject.sampling(parameters.coarse_mm, voxel_mm)
+    if sampling.shape.min() < _LEAST_SIDE or sampling.shape.prod() > _LARGEST_GRID:
         return None
     volumes, share = subject.sample(sampling)
     frame = subject.frame()
-    order, signs = abs(frame).argmax(axis=1), frame.sum(axis=1)
-    turn = tuple(slice(None, None, sign) for sign in signs)
+    order, turn = abs(frame).argmax(axis=1), tuple(slice(None, None, sign) for sign in frame.sum(axis=1))
     near = (filters.gaussian(share, 1.5) > 0.04).transpose(order)[turn]
     index = np.arange(share.size).reshape(share.shape, order="F").transpose(order)[turn][near]
     inside = share.ravel("F")[index] > 0.5
-    if np.count_nonzero(inside) < 1000:
+    if np.count_nonzero(inside) < _LEAST_VOXELS:
         return None
+
     values = volumes.T.reshape(volumes.shape[3], -1).take(index, axis=1)
     sample = values[:, np.flatnonzero(inside)[::5]]
     means = sample.mean(axis=1)
-    activity = means / subject.bodies.scales
+    activity = np.divide(means, subject.bodies.scales, out=np.zeros(len(means)), where=subject.bodies.scales > 0)
     if not activity.max() > 0:
         return None
     # A phase before the tracer arrives holds only noise and the injected vein.
     phases = np.flatnonzero(activity > 0.05 * activity.max())
     levels = np.maximum(np.median(sample, axis=1), 0.3 * means)[phases]
     logs = np.log(np.maximum(values[phases] / levels[:, None], -0.1) + np.float32(parameters.offset)).T
-    places = np.argwhere(near).astype(np.float32)
-    points = (places - places[inside].mean(axis=0, dtype=np.float64)) * parameters.coarse_mm
-    features = logs
-    if len(phases) > _COMPONENTS:
-        _, axes = np.linalg.eigh(np.cov(logs[spread_sample(logs, 5000, parameters)].T))
-        features = logs @ axes[:, -_COMPONENTS:].astype(np.float32)
-    points = np.ascontiguousarray(points, np.float32)
-    return Voxels(sampling, index, points, inside, phases, levels, logs, features / np.float32(np.sqrt(len(phases))))
+
+    places = np.argwhere(near)
+    points = np.ascontiguousarray((places - places[inside].mean(axis=0)) * parameters.coarse_mm, np.float32)
+    cells = np.array(np.unravel_index(index, share.shape, order="F"))
+    at_edge = ((cells == 0) | (cells == sampling.shape[:, None] - 1)).any(axis=0)
+    features = _components(logs, parameters)
+    return Voxels(subject, voxel_mm, sampling, cells, points, inside, at_edge, phases, levels, logs, features)
 
 
-def spread_sample(logs: Floats, count: int, parameters: Parameters) -> NDArray[np.int64]:
+def _components(logs: Floats, parameters: Parameters) -> Floats:
+    """Scaled so that a like change in every phase is as large as that change in a static scan."""
+    phases = logs.shape[1]
+    axes = np.eye(phases)
+    if phases > _COMPONENTS:
+        axes = np.linalg.eigh(np.cov(logs[spread_sample(logs, parameters)].T))[1][:, -_COMPONENTS:]
+    return np.einsum("np,pc->nc", logs, (axes / np.sqrt(phases)).astype(np.float32))
+
+
+def spread_sample(logs: Floats, parameters: Parameters) -> NDArray[np.int64]:
     """The indices of a sample that favours hot voxels, so that small hot organs count."""
     late = logs[:, logs.shape[1] // 2 :].max(axis=1)
     total = np.cumsum(np.exp(np.clip(late, 0, parameters.favour_hot)), dtype=np.float64)
-    jitter = np.random.default_rng(0).random(count)
-    return np.searchsorted(total, (np.arange(count) + jitter) / count * total[-1])
+    jitter = np.random.default_rng(0).random(_SAMPLE)
+    return np.searchsorted(total, (np.arange(_SAMPLE) + jitter) / _SAMPLE * total[-1])
 
 
 def quantise(sample: Floats, features: Floats, count: int) -> tuple[Doubles, NDArray[np.uint8]]:

@@ -1,9 +1,9 @@
 //! Finding and naming the organs.
 
 use ndarray::{Array2, Dimension};
-use numpy::{IntoPyArray, PyArray2, PyArray4, PyReadonlyArray};
+use numpy::{IntoPyArray, PyArray2, PyArray3, PyArray4, PyReadonlyArray};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadonlyArray4};
-use petseg_core::organs::{self, Axis, BodyCurves, Fit, Landmarks, PerClass};
+use petseg_core::organs::{self, Axis, BodyCurves, Border, Fit, Landmarks, PerClass};
 use petseg_core::organs::{Placement, Search, Warp};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -72,6 +72,28 @@ fn organs_place<'py>(
     let (points, transform) = (rows(&points)?, Landmarks(landmarks).transform(&placement));
     let places = job::run(py, |_| Ok(points.iter().copied().map(&transform).collect()))?;
     Ok(table(py, places))
+}
+
+#[pyfunction]
+fn organs_votes<'py>(
+    py: Python<'py>,
+    values: PyReadonlyArray4<f32>,
+    soft: PyReadonlyArray3<f32>,
+    sigma: [f64; 3],
+    noise: Vec<f32>,
+    unevenness: f32,
+    offset: f32,
+) -> PyResult<Bound<'py, PyArray3<f32>>> {
+    let (values, soft) = (values.as_array(), soft.as_array());
+    let border = Border {
+        values: values.view(),
+        soft: soft.view(),
+        sigma,
+        noise: &noise,
+        unevenness,
+        offset,
+    };
+    Ok(job::run(py, |job| border.votes(job))?.into_pyarray(py))
 }
 
 #[pyclass(frozen, module = "petseg._core")]
@@ -154,6 +176,7 @@ impl Atlas {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Atlas>()?;
+    module.add_function(wrap_pyfunction!(organs_votes, module)?)?;
     module.add_function(wrap_pyfunction!(organs_resample, module)?)?;
     module.add_function(wrap_pyfunction!(organs_resample_body, module)?)?;
     module.add_function(wrap_pyfunction!(organs_place, module)?)

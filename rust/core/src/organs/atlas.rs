@@ -9,6 +9,9 @@ use crate::filters::{Edge, gaussian};
 use crate::simd::{Simd, SimdBase, SimdFloat, vectorized};
 use crate::{Job, Result, ensure};
 
+/// The nodes of one task, which fit in the fastest cache.
+const CHUNK: usize = 256;
+
 /// A regular grid with its first node at the origin. Places beyond it count as on its edge.
 #[derive(Clone, Copy)]
 pub struct Lattice {
@@ -98,15 +101,18 @@ impl Atlas {
             Ok(smooth.into_raw_vec_and_offset().0)
         });
         let blurred = blurred.collect::<Result<Vec<_>>>()?;
-        let node = |at: usize| {
-            let shares: PerClass = std::array::from_fn(|class| blurred[class][at]);
-            vectorized!(simd => {
-                let [shares, floor, leak] = [shares, floor, leak].map(|v| f32x16::load_array(simd, v));
-                let sum = leak.mul_add(shares[0], shares + floor);
-                Node((sum / sum.reduce_sum()).to_array())
-            })
-        };
-        let nodes = (0..nx * ny * nz).into_par_iter().map(node).collect();
+        let mut nodes = vec![Node([0.0; CLASSES]); nx * ny * nz];
+        nodes.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, nodes)| {
+            for (class, shares) in blurred.iter().enumerate() {
+                let pairs = nodes.iter_mut().zip(&shares[chunk * CHUNK..]);
+                pairs.for_each(|(node, &share)| node.0[class] = share);
+            }
+            vectorized!(simd => for node in nodes {
+                let floored = f32x16::load_array(simd, node.0) + f32x16::load_array(simd, floor);
+                let sum = f32x16::load_array(simd, leak).mul_add(node.0[0], floored);
+                node.0 = (sum / sum.reduce_sum()).to_array();
+            });
+        });
         Ok(Self { lattice: Lattice { shape: [nx, ny, nz], spacing }, nodes })
     }
 

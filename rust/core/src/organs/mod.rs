@@ -4,12 +4,14 @@
 //! the tissue class is one vector with a lane for each class.
 
 mod atlas;
+mod border;
 mod elastic;
 mod placement;
 mod resample;
 mod warp;
 
 pub use atlas::Atlas;
+pub use border::Border;
 pub use placement::{Landmarks, PARAMETERS, Placement, Search};
 pub use resample::{Axis, BodyCurves, resample};
 pub use warp::{Fit, Warp};
