@@ -107,6 +107,9 @@ def test_each_organ_has_its_own_supply():
     assert [fits["b"]["fa"], fits["b"]["ka"], fits["Liver"]["fa"]] == pytest.approx([0.2, 1.8, 1], rel=0.05)
     assert (fits["c"].values, fits["d"].values, fits["d"].note) == ({}, {}, "It is unreliable.")
     assert "urine" in fits["c"].note
+    wall = curves_of(0.8 * solved(K1=1.8, k2=2, vB=0.25, delay=2) + 0.2 * frame_means(venous), names=("Myocardium",))
+    found = fit(wall, "1tcm", blood)[1]
+    assert [found["K1"], found["vB"], found["vRV"]] == pytest.approx([1.8, 0.2, 0.2], rel=0.01)
     assert "no curve of the right ventricle" in fit(curves.select([1]), "1tcm")["a"].note
 
 

@@ -32,7 +32,7 @@ PARAMETERS = {
 
 BOUNDS = {
     "K1": (0.0, 10.0), "k2": (0.0, 20.0), "k3": (0.0, 5.0), "k4": (0.0, 2.0), "vB": (0.0, 0.95), "delay": (-30.0, 60.0),
-    "ka": (0.2, 10.0), "fa": (0.0, 1.0), "R1": (0.0, 20.0), "BPnd": (-0.95, 50.0),
+    "ka": (0.2, 10.0), "fa": (0.0, 1.0), "vRV": (0.0, 0.6), "R1": (0.0, 20.0), "BPnd": (-0.95, 50.0),
 }  # fmt: skip
 """Wide enough for kidney, liver and lung. Rates are per minute, and the delay is in seconds."""
 
@@ -60,7 +60,7 @@ def spectrum(values: Values) -> Spectrum:
     total = k2 + k3 + k4
     apart = np.sqrt(np.maximum(total**2 - 4 * k2 * k4, 1e-18))
     slow_rate = (total - apart) / 2
-    uptake = (1 - values["vB"]) * values["K1"]
+    uptake = np.maximum(1 - values["vB"] - values.get("vRV", 0), 0.01) * values["K1"]
     slow = uptake * (k3 + k4 - slow_rate) / apart
     return Spectrum(values["vB"], slow, uptake - slow, slow_rate, slow_rate + apart)
 
@@ -97,12 +97,16 @@ def derived(values: Values) -> dict[str, Doubles]:
 
 
 def predict(values: Values, feed: Input, frames: Frames) -> Doubles:
-    """The model's frame means, shape (curves, frames). With `ka` and `fa` among the values, the input is dual."""
+    """The model's frame means, shape (curves, frames).
+
+    With `ka` and `fa` among the values, the input is dual. With `vRV`, that share is the right ventricle's blood.
+    """
     parts = spectrum(values)
     delays = values.get("delay", np.zeros_like(parts.blood))[:, None] / 60
     portal = (values["ka"], values["fa"]) if "ka" in values else None
     functions = feed.basis(np.column_stack([parts.slow_rate, parts.fast_rate]), delays, frames, portal)[:, :, 0]
-    return np.einsum("ac,caf->cf", [parts.blood, parts.slow, parts.fast], functions)
+    curves = np.einsum("ac,caf->cf", [parts.blood, parts.slow, parts.fast], functions)
+    return curves + np.outer(values["vRV"], feed.beside.means(frames)) if feed.beside and "vRV" in values else curves
 
 
 def aic(residual_squares: ArrayLike, total_squares: ArrayLike, frames: int, parameters: int) -> Doubles:

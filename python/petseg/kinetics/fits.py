@@ -20,8 +20,8 @@ __all__ = ["UNITS", "Estimate", "Fit", "Fits", "Line", "Maps"]
 
 UNITS = {
     "Ki": "mL/cm3/min", "VT": "mL/cm3", "DVR": "unitless", "BPnd": "unitless", "K1": "mL/cm3/min", "R1": "unitless",
-    "k2": "1/min", "k3": "1/min", "k4": "1/min", "vB": "unitless", "delay": "s", "ka": "1/min", "fa": "unitless",
-    "intercept": "min",
+    "k2": "1/min", "k3": "1/min", "k4": "1/min", "vB": "unitless", "vRV": "unitless",
+    "delay": "s", "ka": "1/min", "fa": "unitless", "intercept": "min",
 }  # fmt: skip
 """Every parameter, in the order of a table's columns."""
 

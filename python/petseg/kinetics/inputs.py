@@ -100,11 +100,13 @@ class Input:
         plasma: Unchanged tracer in plasma, or the reference region.
         blood: Whole blood, which fills the tissue's vessels; or the reference region again. It has the same knots.
         name: What it is, in a table of fits.
+        beside: The right ventricle's blood, where it spills into the tissue.
     """
 
     plasma: Curve
     blood: Curve
     name: str
+    beside: Curve | None = None
 
     def basis(
         self, rates: Doubles, delays: Doubles, frames: Frames, portal: tuple[ArrayLike, ArrayLike] | None = None

@@ -57,7 +57,7 @@ class Problem:
         return cls(options, acquisition, frames, inputs, feed.source)
 
     def input_of(self, kind: Supply) -> Input:
-        """Lungs are fed by the right ventricle, where that is known."""
+        """Where the right ventricle's curve is known, it feeds the lungs."""
         return self.inputs.get(RIGHT_VENTRICLE if kind == "lung" else ARTERY, self.inputs[ARTERY])
 
 

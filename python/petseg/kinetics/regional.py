@@ -10,7 +10,7 @@ from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
 from petseg.kinetics import nonlinear
 from petseg.kinetics.acquisition import Frames
-from petseg.kinetics.agreement import ARTERY, TIME_ZERO_CURE
+from petseg.kinetics.agreement import ARTERY, RIGHT_VENTRICLE, TIME_ZERO_CURE
 from petseg.kinetics.basis import Basis
 from petseg.kinetics.compartments import BOUNDS
 from petseg.kinetics.fits import Fit, Fits
@@ -93,13 +93,18 @@ def _fit_compartments(members: list[Fit], kind: Supply, problem: Problem, frames
     # A region's mean has little noise, and motion and the model's own error weigh as much. They spare no long frame.
     frames = replace(frames, weights=np.sqrt(frames.weights))
     curves = np.column_stack([np.asarray(member.measured) for member in members])
-    portals = (None, *_PORTAL_STARTS) if kind == "liver" else (None,)
-    bases = {portal: Basis.of(feed, frames, options, portal) for portal in portals}
+    arterial = Basis.of(feed, frames, options)
+    variants: list[tuple[Basis, dict[str, float]]] = [(arterial, {})]
+    if kind == "liver":
+        variants += [(Basis.of(feed, frames, options, (ka, fa)), {"ka": ka, "fa": fa}) for ka, fa in _PORTAL_STARTS]
+    if kind == "heart" and RIGHT_VENTRICLE in problem.inputs:
+        feed = replace(feed, beside=problem.inputs[RIGHT_VENTRICLE].blood)
+        variants.append((arterial, {"vRV": 0.05}))
     tried = [
-        (model, _solve_each(model, basis, portal, feed, curves, options))
+        (model, _solve_each(model, basis, further, feed, curves, options))
         for model in options.candidates
-        for portal, basis in bases.items()
-        if len(frames) >= fewest_frames(model, options) + len(portal or ())
+        for basis, further in variants
+        if len(frames) >= fewest_frames(model, options) + len(further)
     ]
     fits = []
     for index, member in enumerate(members):
@@ -112,15 +117,14 @@ def _fit_compartments(members: list[Fit], kind: Supply, problem: Problem, frames
 
 
 def _solve_each(
-    model: str, basis: Basis, portal: tuple[float, float] | None, feed: Input, curves: Doubles, options: Options
+    model: str, basis: Basis, further: dict[str, float], feed: Input, curves: Doubles, options: Options
 ) -> list[Solution]:
-    starts, _ = basis.fit(model, curves.astype(np.float32))
-    dual = dict(zip(("ka", "fa"), portal, strict=True)) if portal else {}
+    """`further` has the starts of the parameters that an organ adds to the model."""
+    found, _ = basis.fit(model, curves.astype(np.float32))
+    starts = ({name: row[index] for name, row in found.items()} | further for index in range(curves.shape[1]))
     return [
-        nonlinear.solve(
-            {name: row[at] for name, row in starts.items()} | dual, options.fixed, feed, basis.frames, curve
-        )
-        for at, curve in enumerate(curves.T)
+        nonlinear.solve(start, options.fixed, feed, basis.frames, curve)
+        for start, curve in zip(starts, curves.T, strict=True)
     ]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 __all__ = ["NOT_TISSUE", "Supply", "supply"]
 
-Supply = Literal["artery", "lung", "liver", "urine", "bile", "blood", "right ventricle"]
+Supply = Literal["artery", "lung", "liver", "heart", "urine", "bile", "blood", "right ventricle"]
 
 NOT_TISSUE = {
     "urine": "It holds urine, which arrives by flow and not from plasma, so no model applies.",
@@ -25,6 +25,7 @@ _PATTERNS: dict[Supply, str] = {
     "blood": r"\baorta\b|\b(whole ?)?blood(pool)?\b|^(idif|aif|plasma)$|\bvena\b|\bvein\b|\bartery\b",
     "lung": r"\blungs?\b",
     "liver": r"\bliver\b",
+    "heart": r"\bheart\b|\bmyocard",
 }
 
 
