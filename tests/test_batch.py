@@ -57,7 +57,7 @@ def table(path):
 
 
 def statuses(*arguments, **options):
-    return [outcome.status for outcome in petseg.batch(*arguments, **{"segments": 6} | options)]
+    return [outcome.status for outcome in petseg.batch(*arguments, **{"segments": 6, "organs": False} | options)]
 
 
 def test_a_dataset_becomes_a_derivative_and_a_bad_scan_stops_no_other(cli, dataset, write, rats, tmp_path):

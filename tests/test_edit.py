@@ -22,7 +22,10 @@ def result(phantom, phantom_data):
     data = phantom_data.copy()
     data[14:17, 10:13, 28:31, 4] = np.nan
     found = petseg.segment(
-        petseg.Scan.from_array(data, phantom.scan.grid.affine, phantom.scan.timing), segments=20, report=False
+        petseg.Scan.from_array(data, phantom.scan.grid.affine, phantom.scan.timing),
+        segments=20,
+        organs=False,
+        report=False,
     )
     return found, data
 

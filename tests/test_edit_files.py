@@ -20,7 +20,7 @@ def saved(tmp_path_factory, phantom):
     write_frames(folder / "rat_pet.nii", phantom.scan.frames(), phantom.scan.grid, phantom.scan.n_frames)
     times = {"FrameTimesStart": list(phantom.scan.timing.start), "FrameDuration": list(phantom.scan.timing.duration)}
     (folder / "rat_pet.json").write_text(json.dumps(times))
-    petseg.segment(folder / "rat_pet.nii", segments=15, report=False).save(folder / "out")
+    petseg.segment(folder / "rat_pet.nii", segments=15, organs=False, report=False).save(folder / "out")
     return folder
 
 
