@@ -65,7 +65,7 @@ def test_a_dataset_becomes_a_derivative_and_a_bad_scan_stops_no_other(cli, datas
     broken = write("bids/sub-04/pet/sub-04_pet.nii", rats[0])
     broken.write_bytes(broken.read_bytes()[:5000])
     out = dataset / "derivatives/petseg"
-    run = cli("batch", dataset, "-o", out, "--segments", 6, "--fwhm", 6, "--workers", 2)
+    run = cli("batch", dataset, "-o", out, "--segments", 6, "--no-organs", "--fwhm", 6, "--workers", 2)
     assert run.status == 1
     assert "sub-03: The body mask is empty" in run.err
     assert [row["status"] for row in table(out / "status.tsv")] == ["done"] * 3 + ["failed"] * 2
@@ -141,7 +141,7 @@ def test_edited_regions_are_measured_and_corrected_for_the_cohort(here, cli, dat
 
 
 def test_a_protocol_written_by_hand_into_the_derivative_is_not_lost(here, dataset, tmp_path):
-    file, text = tmp_path / "out/code/protocol.toml", "# As agreed in March.\nsegments = 6\n"
+    file, text = tmp_path / "out/code/protocol.toml", "# As agreed in March.\nsegments = 6\norgans = false\n"
     file.parent.mkdir(parents=True)
     file.write_text(text)
     with pytest.raises(petseg.PetsegError, match=r"protocol\.toml exists"):
@@ -172,7 +172,7 @@ def test_files_of_others_are_not_overwritten(here, dataset, rats, tmp_path):
 
 
 def test_jobs_of_an_array_add_up_to_the_whole_batch(here, cli, dataset, tmp_path):
-    options = ["--segments", 6, "--no-report", "--quiet"]
+    options = ["--segments", 6, "--no-organs", "--no-report", "--quiet"]
     for label in ("02", "sub-01"):
         assert cli("batch", dataset, "-o", tmp_path / "parts", "--participant-label", label, *options) == (0, "", "")
     cli("batch", dataset, "-o", tmp_path / "whole", *options)
@@ -334,7 +334,7 @@ def test_on_dask_a_worker_killed_in_the_middle_of_a_scan_loses_nothing(cli, here
         killer.start()
         address = json.loads(contact.read_text())["address"]
         assert address.startswith("tcp://127.0.0.1:")
-        run = cli("batch", dataset, "-o", tmp_path / "dask", "--segments", 6, "--scheduler", address)
+        run = cli("batch", dataset, "-o", tmp_path / "dask", "--segments", 6, "--no-organs", "--scheduler", address)
         killer.join()
         assert run.status == 0
         assert sorted(process.poll() is None for process in workers.values()) == [False, True]
@@ -391,9 +391,41 @@ def test_the_table_of_organs_has_each_ones_suv_over_the_window(here, cli, write,
     assert petseg.export(out, "tac", tmp_path / "pmod")[-1].name == "sub-a_seg-lma_tacs.tac"
 
 
+def test_the_table_has_each_organs_ki_or_the_reason_why_not(here, write, rats, tmp_path):
+    rat, out = rats[0], tmp_path / "out"
+    write("scans/a.nii", rat)
+    petseg.io.write_labels(tmp_path / "ct.nii", rat.truth.labels, rat.scan.grid)
+    (tmp_path / "ct.tsv").write_text("index,name\n" + "".join(f"{n},{name}\n" for n, name in rat.truth.names.items()))
+    (tmp_path / "a_blood.tsv").write_text("time\twhole_blood_radioactivity\n0\t5000\n1800\t5000\n4000\t5000\n")
+    units = {"time": {"Units": "s"}, "whole_blood_radioactivity": {"Units": "Bq/mL"}}
+    (tmp_path / "a_blood.json").write_text(json.dumps(units))
+    options = {"anatomy": tmp_path / "ct.nii", "report": False}
+
+    assert petseg.batch(tmp_path / "scans", tmp_path, model="srtm", reference="pons", **options)[0].status == "done"
+    row = next(row for row in table(tmp_path / "organs.tsv") if row["organ"] == "liver")
+    assert (row["quality"], float(row["activity"]) > 0, "pons" in row["note"]) == ("no fit", True, True)
+
+    (done,) = petseg.batch(
+        tmp_path / "scans", out, model="patlak", t_star=1, blood=tmp_path / "{scan}_blood.tsv", **options
+    )
+    row = next(row for row in table(out / "organs.tsv") if row["organ"] == "brain")
+    assert float(row["Ki"]) == pytest.approx(petseg.load(done.labels).fits["patlak"]["brain"]["Ki"], rel=1e-5)
+
+
+def test_a_result_of_an_earlier_version_stays_until_forced(here, dataset, tmp_path):
+    out, options = tmp_path / "out", {"participants": "02", "report": False}
+    statuses(dataset, out, **options)
+    (state,) = out.glob(".petseg/*_state.json")
+    known = json.loads(state.read_text())
+    state.write_text(json.dumps(known | {"Input": {key: known["Input"][key] for key in ("Stamp", "Content")}}))
+    assert statuses(dataset, out, **options) == ["kept"]
+    assert (table(out / "status.tsv")[2]["status"], len(table(out / "curves.tsv"))) == ("outdated", 30)
+    assert statuses(dataset, out, force=True, **options) == ["done"]
+
+
 def test_lesions_are_added_to_a_finished_batch_and_gathered(here, dataset, tmp_path):
     out = tmp_path / "out"
-    (done,) = petseg.batch(dataset, out, segments=6, participants="02", report=False)
+    (done,) = petseg.batch(dataset, out, segments=6, organs=False, participants="02", report=False)
     written = done.labels.stat().st_mtime_ns
     assert statuses(dataset, out, participants="02", report=False, lesions=True, lesion_threshold="41%") == ["done"]
     assert statuses(dataset, out, participants="02", report=False) == ["skipped"]
@@ -406,7 +438,9 @@ def test_lesions_are_added_to_a_finished_batch_and_gathered(here, dataset, tmp_p
 def test_two_tracers_get_files_that_petfit_tells_apart_and_the_bids_validator_accepts(here, write, rats, tmp_path):
     for tracer, rat in zip(("FDG", "water"), rats, strict=False):
         write(f"bids/sub-01/pet/sub-01_trc-{tracer}_pet.nii", rat)
-    first, second = petseg.batch(tmp_path / "bids", out := tmp_path / "out", segments=6, fwhm=6, pvc="rbv")
+    first, second = petseg.batch(
+        tmp_path / "bids", out := tmp_path / "out", segments=6, organs=False, fwhm=6, pvc="rbv"
+    )
     assert ("_seg-lmaFDG_" in first.labels.name, "_seg-lmawater_" in second.labels.name) == (True, True)
     petseg.load(first.labels).rename({1: "myocardium", 2: "blood_pool"}).save(first.labels.parent, force=True)
     petseg.export(out, "dft")

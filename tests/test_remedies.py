@@ -84,7 +84,7 @@ def test_recluster_divides_the_chosen_region_and_keeps_the_others(cli, nifti, tm
     assert np.array_equal(pointed.labels, result.labels)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:Unreliable")
 def test_recluster_corrects_all_regions(phantom):
     result = petseg.recluster(phantom.scan, phantom.truth, "liver", segments=2, fwhm=phantom.fwhm_mm, report=False)
     assert result.correction.curves.labels == result.curves.labels

@@ -95,8 +95,9 @@ def _curves(place: Path) -> dict[Path, Curves]:
     for table in tables:
         store.require_current(table)
     found = {table: derivatives.read_curve_table(table) for table in tables}
-    for notice in {text for curves in found.values() for text in curves.warnings if is_notice(text)}:
-        warnings.warn(notice, stacklevel=4)
+    notices = [text for curves in found.values() for text in curves.warnings if is_notice(text)]
+    if notices and not any("_pvc-" in table.name for table in tables):  # petseg pvc may have made them again
+        warnings.warn(notices[0], stacklevel=4)
     return found
 
 

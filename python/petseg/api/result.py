@@ -22,7 +22,7 @@ from petseg.model.edits import Edit
 from petseg.model.segmentation import Labels, Segmentation
 from petseg.model.settings import Settings
 from petseg.store import folder as store
-from petseg.store.contents import Contents
+from petseg.store.contents import Contents, without_corrections
 
 
 class Result(Contents, Editable):
@@ -88,7 +88,8 @@ class Result(Contents, Editable):
         options = options or self.correction_options
         if fwhm is not None or others:
             options = _changed(options, others if fwhm is None else others | {"fwhm": fwhm})
-        if options is None:
+        is_just_made = self.correction and self.source is None and options == self.correction.options
+        if options is None or is_just_made:
             return self
         if self.scan is None:
             raise PetsegError(
@@ -188,7 +189,7 @@ def with_labels(result: Result, labels: Segmentation, *, correct: bool = True) -
         return edited.completed() if correct and labels.edits != before.edits else edited
     totals, measured = totals_of(labels, result._measured, result.scan)
     curves = replace(regions.mean_curves(totals, labels, curves.timing, curves.units), metadata=curves.metadata)
-    edited = replace(result.without_corrections(), segmentation=labels, curves=curves, measured=measured)
+    edited = replace(without_corrections(result), segmentation=labels, curves=curves, measured=measured)
     edited = fitting.lapsed(fitting.followed(edited, result.curves))
     return edited.completed() if correct else edited
 

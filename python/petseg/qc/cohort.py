@@ -27,6 +27,7 @@ _LEAST_RATIO = 1.3
 _LEAST_DISTANCE = 0.15
 _LEAST_SHIFT = 0.2
 _LEAST_LANDMARKS = 4
+_SOMETIMES_SEEN = (*PARTS, "aorta", "thyroid_gland", "harderian_glands")
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +186,7 @@ def outliers(scans: dict[str, Curves]) -> list[Outlier]:
     means = {scan: curves.means for scan, curves in scans.items()}
     for organ, count in Counter(name for curves in scans.values() for name in curves.names).items():
         columns = {scan: curves.names.index(organ) for scan, curves in scans.items() if organ in curves.names}
-        if count >= 0.75 * len(scans):
+        if count >= 0.75 * len(scans) and organ not in _SOMETIMES_SEEN:
             found += [Outlier(scan, organ, "missing") for scan in scans if scan not in columns]
         volumes = {scan: scans[scan].volumes_mm3 for scan in columns}
         for what, measured in (("volume", volumes), ("uptake", means)):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from petseg._base.arrays import Doubles
 from petseg._base.wording import listed
@@ -22,6 +23,7 @@ _TROUBLES = {
 }
 _RELATIVE = "Relative to the body's mean"
 _GROUP_COLORS = ("#5aa9ff", "#ff7ab6", "#63d68b", "#c9a2ff", "#f4e05c", "#4fd8d8", "#d9a47f", "#c9d1dc")
+_MOST_BARS = 20
 _ODD_COLOR = "#ff9f2e"
 
 
@@ -39,7 +41,11 @@ def html(statuses: Mapping[str, str], members: Sequence[cohort.Member], links: M
         _Animal(n, one, cohort.pooled(one)) for n, member in enumerate(members) for one in cohort.animals(member)
     ]
     outliers = cohort.misplaced([animal.member for animal in animals])
-    outliers += cohort.outliers({animal.member.name: animal.measured for animal in animals})
+    # What a treatment does is no outlier, so groups are judged apart where each is large enough.
+    sizes = Counter(animal.member.group for animal in animals)
+    apart = min(sizes.values(), default=0) >= cohort.LEAST_SCANS
+    for together in [[group] for group in sizes] if apart else [list(sizes)]:
+        outliers += cohort.outliers({one.name: curves for _, one, curves in animals if one.group in together})
     scan_of = {animal.member.name: members[animal.scan].name for animal in animals}
     doubts: dict[str, list[cohort.Outlier]] = {}
     for outlier in outliers:
@@ -129,12 +135,19 @@ def _lines(
     for group, members in by_group.items():
         times, mean, sd = cohort.mean_and_sd(members)
         name = f"{group or 'All'}: mean and SD of {len(members)}"
+        sd[~_spaced(times)] = np.nan
         bars = np.column_stack([mean - sd, mean + sd, np.full_like(sd, np.nan)]).ravel()
         lines += [
             _line(times.repeat(3), bars, name, groups[group], "sd"),
             _line(times, mean, name, groups[group], "mean"),
         ]
     return lines
+
+
+def _spaced(times: Doubles) -> NDArray[np.bool_]:
+    """Which times get a bar: those of short frames would run together."""
+    slots = np.floor(_MOST_BARS * (times - times[0]) / (np.ptp(times) or 1))
+    return np.diff(slots, prepend=-1) > 0
 
 
 def _line(times: Doubles, values: Doubles, name: str, color: str, kind: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ from petseg.pvc import Correction
 from petseg.qc.overview import Overview
 from petseg.spots.findings import Lesions
 from petseg.store import derivatives
+
+AnyContents = TypeVar("AnyContents", bound="Contents")
 
 ACTIVITY_PER_SUV = "ActivityPerSUV"
 _OUTDATED = "Out of date since the regions were edited"
@@ -112,7 +114,8 @@ class Contents:
             "again, run petseg edit DIR --scan SCAN, or petseg.load(folder, scan).completed()."
         )
 
-    def without_corrections(self) -> Self:
-        """A copy whose corrections are out of date, and that remembers how to make them again."""
-        lapsed = {f"pvc-{each.options.method}": each.options.as_settings() for each in self.corrections}
-        return replace(self, correction=None, other_corrections=(), outdated=self.outdated | lapsed)
+
+def without_corrections(contents: AnyContents) -> AnyContents:
+    """A copy whose corrections are out of date, and that remembers how to make them again."""
+    lapsed = {f"pvc-{each.options.method}": each.options.as_settings() for each in contents.corrections}
+    return replace(contents, correction=None, other_corrections=(), outdated=contents.outdated | lapsed)

@@ -73,6 +73,7 @@ def find(place: str | Path) -> Path:
     if not (found := bases(path, _LABELS)):
         own = min(scan_folders(path), default=None)
         cure = f"Give one scan's folder, like {own}." if own else "Give the folder that it wrote."
+        cure = "It has curves alone, which petseg.load_curves reads." if bases(path, "tacs.tsv") else cure
         raise PetsegError(f"{path} holds no result of petseg segment, named *_seg-*_{_LABELS}. {cure}")
     found = [base for base in found if not base.name.endswith(f"_seg-{BLOOD}")] or found
     if len(found) > 1:

@@ -18,7 +18,7 @@ from petseg.model.editing import steps
 from petseg.model.label_map import history_of
 from petseg.model.segmentation import Segmentation
 from petseg.store import derivatives, edit_lists, user_columns
-from petseg.store.contents import Contents
+from petseg.store.contents import Contents, without_corrections
 from petseg.store.history import read_history
 from petseg.store.manual_work import Changes, Inspection, protect
 from petseg.store.products import EVERYTHING, OF_REGIONS, PRODUCTS, Basis, inventory
@@ -57,7 +57,7 @@ def load(place: str | Path) -> tuple[Contents, Segmentation]:
             if files and product.read:
                 contents = replace(contents, **product.read(base, files, contents))
     if is_repainted:  # the corrections may be of the labels before or after they were painted
-        contents = contents.without_corrections()
+        contents = without_corrections(contents)
     return contents, changes.applied(contents.segmentation)
 
 

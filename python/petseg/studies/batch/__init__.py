@@ -8,7 +8,7 @@ from typing import Any
 from petseg._base import runtime
 from petseg.io.text.protocols import Protocol
 from petseg.model.settings import SettingsError
-from petseg.studies.batch import derivative, jobs, listing, local, organs, remote, tables
+from petseg.studies.batch import derivative, jobs, listing, local, numbering, remote, tables
 from petseg.studies.batch.jobs import Job, JobReport
 
 
@@ -75,11 +75,11 @@ def batch(
 
     with runtime.threads(threads), closing(remote.Cluster(scheduler) if scheduler else local.Machine(workers)) as pool:
         derivative.begin(folder, whole, entries, force=force)
-        numbering = organs.register(folder, entries)
+        organs = numbering.register(folder, entries)
         segs = derivative.distinct_segs(folder, entries, str(whole.settings.method))
         every = {
             entry.name: Job(
-                entry, folder, whole, numbering.get(entry.name, {}), report, segs.get(entry.name), study.lesions
+                entry, folder, whole, organs.get(entry.name, {}), report, segs.get(entry.name), study.lesions
             )
             for entry in entries
         }

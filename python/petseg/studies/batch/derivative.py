@@ -8,7 +8,7 @@ from typing import Any
 
 from petseg._base.wording import listed
 from petseg._core import PetsegError, __version__
-from petseg.api.segment import resolve
+from petseg.api.arguments import resolve
 from petseg.io import outputs
 from petseg.io.text.protocols import Protocol
 from petseg.io.text.sidecar import write_json
@@ -16,12 +16,12 @@ from petseg.io.text.tables import read_lines
 from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names
 from petseg.store import derivatives, products
 from petseg.studies import fingerprints
-from petseg.studies.batch import organs, tables
+from petseg.studies.batch import numbering, tables
 from petseg.studies.batch.listing import Entry
 from petseg.studies.batch.records import Record
 
 _DESCRIPTION, _PROTOCOL, _IGNORED = "dataset_description.json", "code/protocol.toml", ".bidsignore"
-_OWN_FILES = (*tables.FILES, organs.TABLE)
+_OWN_FILES = (*tables.FILES, numbering.TABLE)
 
 
 def protocol_for(root: Path, given: Protocol | str | Path | None, options: Mapping[str, Any]) -> Protocol:

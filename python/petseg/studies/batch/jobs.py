@@ -9,24 +9,24 @@ from typing import Any, Literal
 
 from petseg._base import notes, runtime
 from petseg._core import PetsegError
+from petseg.api.arguments import load_blood_input
 from petseg.api.info import memory_needed
 from petseg.api.lesions import lesions
 from petseg.api.result import Result
 from petseg.api.segment import quantify, segment
 from petseg.io import outputs
 from petseg.io.images.scans import load_scan
-from petseg.io.text.blood import load_blood
 from petseg.io.text.protocols import Protocol
 from petseg.model.scan import Scan
-from petseg.model.settings import CorrectionSettings, FitSettings, Settings, names, option
+from petseg.model.settings import FitSettings, Settings, names, option
 from petseg.prepare.suv import SUV_UNITS, in_suv
 from petseg.store import derivatives
 from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
 from petseg.studies.batch.listing import Entry
+from petseg.studies.batch.numbering import Organ, named_anatomy, renumbered
 from petseg.studies.batch.organ_table import NO_FIT
-from petseg.studies.batch.organs import Organ, named_anatomy, renumbered
 from petseg.studies.batch.records import Record
 
 Status = Literal["done", "skipped", "kept", "failed"]
@@ -40,7 +40,8 @@ class JobReport:
         name: Its BIDS entities.
         scan: Where it was read.
         labels: Its `_dseg.nii.gz`, for `petseg.load`.
-        status: done; skipped, as it was done before; kept, as it has manual edits that a new run would lose; or failed.
+        status: done; skipped, as it was done before; kept, as a new run would lose its manual edits or an earlier
+            version's regions; or failed.
         messages: Its warnings, and last the reason if it failed. They may hold paths, so no file records them.
     """
 
@@ -124,6 +125,9 @@ def _plan(job: Job, force: bool) -> Job | JobReport:
     same = _same_input(job, scan, before)
     whole = store.is_whole(record.base, report=job.report)
     is_done = same and whole and not force
+    if before and "Place" not in before and whole and not force:
+        job.mark("outdated")
+        return job.outcome("kept", "An earlier version of petseg made it, so it stays. --force segments it again.")
     if is_done or holds_manual_work(record.labels):
         job.mark("done" if same else "outdated")
         if job.lesions and (force or not record.has_lesions or known.get("Lesions") != _of_lesions(job, scan)):
@@ -244,14 +248,7 @@ def _segment(job: Job) -> Result:
     source = _source(job)  # first, so that a file that changes during the work counts as changed
     entry, opened, settings = job.entry, job.open(), job.protocol.settings
     scan = in_suv(opened, weight_kg=entry.weight_kg, dose_mbq=entry.dose_mbq) if settings.suv else opened
-    try:
-        result = _analyse(job, scan, settings)
-    except PetsegError as error:
-        if settings.model is None or "blood" in entry.guides or settings.method == "supervised":
-            raise
-        # A scan that shows no usable blood still has its organs and their uptake.
-        result = _analyse(job, scan, _without(settings, FitSettings))
-        result = replace(result, warnings=(*result.warnings, f"{NO_FIT} {error}"))
+    result = _with_fit(_measured(job, scan), settings, entry.guides.get("blood"))
     job.record.update(Input=source)
     result.save(job.record.base.parent, force=True)
     job.record.summarise(result, edited=False)
@@ -259,21 +256,33 @@ def _segment(job: Job) -> Result:
     return result
 
 
-def _analyse(job: Job, scan: Scan, settings: Settings) -> Result:
-    guides: dict[str, Any] = dict(job.entry.guides)
-    if settings.model is None:  # a table may list blood files that this protocol has no use for
-        guides.pop("blood", None)
+def _measured(job: Job, scan: Scan) -> Result:
+    """The regions with their curves, corrected but not fitted."""
+    settings = job.protocol.settings
+    # For the supervised method, the reference is one of its classes.
+    unfitted = replace(settings, model=None, t_star=None, maps=None)
+    unfitted = unfitted if settings.method == "supervised" else replace(unfitted, reference=None)
+    guides: dict[str, Any] = {kind: path for kind, path in job.entry.guides.items() if kind != "blood"}
     if "anatomy" not in guides:
-        return replace(segment(scan, settings, report=job.report, **guides), seg=job.seg)
+        return replace(segment(scan, unfitted, report=job.report, **guides), seg=job.seg)
     with notes.recorded() as heard:
         guides["anatomy"] = named_anatomy(guides["anatomy"], scan.grid)
-        blood = load_blood(guides.pop("blood")) if "blood" in guides else None
-    # The numbering comes before the correction and the fits, which speak of the names.
-    found = segment(scan, _without(settings, CorrectionSettings, FitSettings), report=job.report, **guides)
+    # The numbering comes before the correction, which speaks of the names.
+    found = segment(scan, replace(unfitted, fwhm=None, pvc=None, inner_percent=None), report=job.report, **guides)
     found = replace(found, seg=job.seg, warnings=notes.joined(heard, found.warnings))
-    return quantify(renumbered(found, job.organs), settings, blood)
+    return quantify(renumbered(found, job.organs), unfitted)
 
 
-def _without(settings: Settings, *stages: type) -> Settings:
-    unset: dict[str, Any] = dict.fromkeys(names(*stages))
-    return replace(settings, **unset)
+def _with_fit(result: Result, settings: Settings, blood_file: Path | None) -> Result:
+    """A scan that shows no usable blood keeps its organs and their uptake, and says why it has no fit."""
+    if settings.model is None:
+        return result
+    asked = {name: value for name, value in settings.given().items() if name in names(FitSettings)}
+    labels = replace(result.segmentation, settings=result.segmentation.settings | asked)
+    result, blood = replace(result, segmentation=labels), load_blood_input(settings, blood_file, None, None, None)
+    try:
+        return quantify(result, settings, blood, result.correction_options)
+    except PetsegError as error:
+        if blood_file:
+            raise
+        return replace(result, warnings=(*result.warnings, f"{NO_FIT} {error}"))

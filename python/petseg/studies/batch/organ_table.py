@@ -29,6 +29,7 @@ class OrganRow(NamedTuple):
         evidence: That of its regions.
         flags: Why its corrected curve or its fit should not be trusted.
         fit: The model's name and parameters, with their standard errors.
+        note: Why it has no fit, or what limits the fit.
     """
 
     organ: str
@@ -38,6 +39,7 @@ class OrganRow(NamedTuple):
     evidence: str | None
     flags: list[str]
     fit: dict[str, Any]
+    note: str | None = None
 
 
 def organ_rows(result: Result) -> list[OrganRow]:
@@ -63,9 +65,13 @@ def _row(result: Result, subject: str | None, organ: str, part: str, members: li
     flags = list(dict.fromkeys(str(quality.status) for quality in qualities if not quality.reliable))
     fits = result.fits.get(labels.settings.get("model", "")) or next(iter(result.fits.values()), None)
     fit, doubts = _fit_cells(fits, members, labels.sizes) if fits else ({}, [])
-    is_refused = not fits and any(warning.startswith(NO_FIT) for warning in result.warnings)
-    flags += ["no fit"] if is_refused else doubts
-    return OrganRow(part or organ, organ if part else None, subject, members, "; ".join(evidence) or None, flags, fit)
+    if fits:
+        notes = [each.note for each in fits.regions if each.label in members and each.note]
+    else:
+        notes = [warning.removeprefix(NO_FIT).strip() for warning in result.warnings if warning.startswith(NO_FIT)]
+        doubts = ["no fit"] if notes else []
+    whole, note = organ if part else None, " ".join(dict.fromkeys(notes)) or None
+    return OrganRow(part or organ, whole, subject, members, "; ".join(evidence) or None, flags + doubts, fit, note)
 
 
 def _fit_cells(fits: Fits, members: list[int], sizes: dict[int, int]) -> tuple[dict[str, Any], list[str]]:
@@ -118,6 +124,7 @@ def cells(rows: list[OrganRow], member: cohort.Member, window: Window | None) ->
             **row.fit,
             "evidence": row.evidence,
             "quality": "; ".join(dict.fromkeys([*problems, *gaps, *row.flags])) or "ok",
+            "note": row.note,
         }
 
 
