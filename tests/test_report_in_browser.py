@@ -79,7 +79,7 @@ def test_names_stay_text_and_can_be_searched(page):
 
 def test_the_table_sorts_by_number(page):
     page.find_element("xpath", "//th/button[.='Volume']").click()
-    volumes = [float(text) for text in texts(page, "#organs td:nth-child(4)")]
+    volumes = [float(text) for text in texts(page, "#organ-regions td:nth-child(4)")]
     assert len(set(volumes)) > 2 and volumes == sorted(volumes)
 
 

@@ -32,13 +32,16 @@ def use():
     camera = viewer.scene.camera
     canvas = max(window.findChildren(QOpenGLWidget), key=lambda widget: widget.width())
 
+    def on_screen(pixel):
+        offset = (np.array(pixel) - camera.center[-2:]) * camera.zoom
+        return canvas.rect().center() + QPoint(round(offset[1]), round(offset[0]))
+
     def click(label, keys=Qt.KeyboardModifier.NoModifier):
         """Well inside a region, wherever the planes show it."""
         from scipy.ndimage import distance_transform_edt
 
         depth = distance_transform_edt(layers.picture == label)
-        offset = (np.unravel_index(depth.argmax(), depth.shape) - np.array(camera.center[-2:])) * camera.zoom
-        QTest.mouseClick(canvas, LEFT, keys, canvas.rect().center() + QPoint(round(offset[1]), round(offset[0])))
+        QTest.mouseClick(canvas, LEFT, keys, on_screen(np.unravel_index(depth.argmax(), depth.shape)))
         QTest.qWait(20)
 
     def press(text):
@@ -62,7 +65,7 @@ def use():
     click(first)
     assert session.selected == first
     curve = data[session.result.labels == first].mean(axis=0, dtype=float)
-    np.testing.assert_allclose(panel._axes.lines[0].get_ydata(), curve, rtol=1e-6)
+    np.testing.assert_allclose(panel.chart.axes.lines[0].get_ydata(), curve, rtol=1e-6)
 
     size = session.labels.sizes[first]
     press("Finer")
@@ -82,6 +85,36 @@ def use():
     press("Redo")
     press("Redo")
     assert len(session.labels.sizes) == 11 and "nothing to redo" in panel.status.text()
+
+    assert panel.regions.count() == 11
+    others = [line for label, line in panel.regions.lines.items() if label != first]
+    for line in others[:2]:
+        line.setCheckState(Qt.CheckState.Checked)
+    assert len(panel.chart.axes.lines) == 3
+    panel.numbers[2].setValue(40)
+    assert session.point[2] == panel.slices[2].value() == 40
+
+    mean = np.average(data, axis=3, weights=session.result.curves.timing.duration)
+    middle = [(span.start + span.stop) // 2 + 4 for span in layers.planes.projection]
+    QTest.mouseClick(canvas, LEFT, pos=on_screen(middle))
+    QTest.qWait(20)
+    assert session.point[2] != 40 and session.point[1] == mean[session.point[0], :, session.point[2]].argmax()
+
+    label, before, centre = session.selected, session.labels.labels, camera.center
+    panel.tool.setCurrentText("Paint")
+    row, column = middle[0], middle[1] + layers.planes.projection[1].stop + 36
+    QTest.mousePress(canvas, LEFT, pos=on_screen((row, column)))
+    for step in (40, 80, 120):
+        QTest.mouseMove(canvas, on_screen((row - step, column)))
+        QTest.qWait(60)
+    QTest.mouseRelease(canvas, LEFT, pos=on_screen((row - 120, column)))
+    QTest.qWait(20)
+    changed = np.argwhere(session.labels.labels != before)
+    assert len(changed) > 10 and (changed[:, 1] == session.point[1]).all() and camera.center == centre
+    assert (layers.picture[row - 120 : row, column] == label).all()
+    press("Undo")
+    assert np.array_equal(session.labels.labels, before)
+    press("Redo")
 
     viewer.dims.set_current_step(0, 7)
     assert not panel.averaged.isChecked()

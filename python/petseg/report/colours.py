@@ -7,7 +7,7 @@ from petseg.io.labels.label_tables import rgb_color
 from petseg.model.segmentation import Segmentation, default_color
 
 # The least distance in RGB to a neighbour, for a colour that was given to a region and for one that follows its number.
-_APART_GIVEN, _APART_DEFAULT = 20, 75
+_APART_GIVEN, _APART_DEFAULT = 20, 100
 _SPARE = [default_color(number) for number in range(1, 145)]
 
 

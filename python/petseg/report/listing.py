@@ -20,7 +20,7 @@ Kind = Literal["organ", "spot", "lesion", "named", "other"]
 TITLES: dict[Kind, str] = {
     "organ": "Organs",
     "spot": "Hot spots",
-    "lesion": "Lesions' regions",
+    "lesion": "The lesions as regions",
     "named": "Named regions",
     "other": "Unnamed regions",
 }

@@ -27,6 +27,7 @@ def _environment() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"figure": text.figure, "counted": counted, "shortened": text.shortened}
+    environment.tests["placeholder"] = lambda name: name.startswith("segment_")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     # Styles and scripts are copied, since compiling them as templates would only take time.
     environment.globals["source"] = lambda name: loader.get_source(environment, name)[0]

@@ -1,1 +1,1 @@
-"""The napari plugin: a thin face on the edits. Only `panel`, `layers` and `window` need napari and Qt."""
+"""The napari plugin: a thin face on the edits. `session`, `planes` and `brush` need no napari or Qt."""

@@ -15,11 +15,11 @@ _SPARE_COLORS = 2000
 
 
 class Layers:
-    """The scan, the regions' outlines, the selected region and a crosshair. They hold only the three planes."""
+    """The scan, the regions' outlines, the selected region and a crosshair. They hold only what `Planes` shows."""
 
     def __init__(self, viewer: Any, session: Session) -> None:
-        self.planes, self._point = Planes(session.labels), session.point
-        self.movie = Movie(session.result, self.planes.index(session.point))
+        self.planes, self._point = Planes(session.labels, session.result.overview), session.point
+        self.movie = Movie(session.result, self.planes, session.point)
         self._colored: tuple[int, dict[int, str]] = (0, {})
         blank = np.zeros(self.planes.shape, np.uint16)
         name = "scan" if session.result.scan else "mean of each parcel (no scan)"
@@ -27,7 +27,10 @@ class Layers:
         self.image = viewer.add_image(
             self.movie, name=name, contrast_limits=(0, top), gamma=0.7, rgb=False, cache=False
         )
-        self.image.contrast_limits_range = (0, max(float(np.nanmax(session.result.curves.values)), top) * 1.5)
+        self.image.contrast_limits_range = (
+            0,
+            max(float(np.nanmax(session.result.curves.values, initial=4 * top)), top) * 1.5,
+        )
         self.selected = viewer.add_labels(blank, name="selected", opacity=0.4)
         self.regions = viewer.add_labels(blank, name="regions", opacity=0.8)
         ticks = self.planes.crosshair(session.point)
@@ -50,26 +53,36 @@ class Layers:
         picture = self.picture = session.labels.runs.at(self.movie.index.clip(0)) * (self.movie.index >= 0)
         if self._colored[0] < 2**16:  # for wider labels napari first compiles a loop, which takes seconds
             picture = picture.astype(np.uint16)
-        for layer, data in (
-            (self.regions, _outlines(picture)),
-            (self.selected, picture * (picture == session.selected)),
-        ):
+        hottest = self.movie.hottest
+        in_front = (hottest >= 0) & (session.labels.runs.at(hottest.clip(0)) == session.selected)
+        selected = (session.selected * (in_front | (picture == session.selected))).astype(picture.dtype)
+        for layer, data in ((self.regions, _outlines(picture)), (self.selected, selected)):
             if not np.array_equal(layer.data, data):
                 layer.data = data
-        self.regions.editable = self.selected.editable = False  # a brush stroke here would reach no result
+        self.regions.editable = self.selected.editable = False  # napari's own brush would reach no result
 
     def voxel_at(self, position: tuple[float, ...], shape: tuple[int, int, int]) -> tuple[int, ...] | None:
-        """The voxel under a position in the viewer; None beside the planes."""
+        """The voxel under a position in the viewer; None beside the pictures."""
         row, column = (round(along) for along in position[-2:])
         if not (0 <= row < self.planes.shape[0] and 0 <= column < self.planes.shape[1]):
             return None
-        index = self.movie.index[row, column]
+        index = max(self.movie.index[row, column], self.movie.hottest[row, column])
         return None if index < 0 else tuple(map(int, np.unravel_index(index, shape, order="F")))
+
+    def axis_at(self, position: tuple[float, ...]) -> int | None:
+        return self.planes.axis_at(*(round(along) for along in position[-2:]))
+
+    def dab(self, position: tuple[float, ...], radius_mm: float, label: int) -> None:
+        """Show where the brush is, until the next `show`."""
+        rows, columns = np.ogrid[: self.planes.shape[0], : self.planes.shape[1]]
+        near = np.hypot(rows - position[-2], columns - position[-1]) <= radius_mm / self.planes.pixel_mm
+        self.selected.data = np.where(near & (self.movie.index >= 0), label, self.selected.data)
 
     def _color(self, labels: Segmentation) -> None:
         """Colours are made ahead for the numbers that a cut may use, since napari is slow to take new ones."""
-        if max(labels.sizes) > self._colored[0] or labels.colors != self._colored[1]:
-            self._colored = (max(labels.sizes) + _SPARE_COLORS, labels.colors)
+        highest = max(labels.sizes, default=1)
+        if highest > self._colored[0] or labels.colors != self._colored[1]:
+            self._colored = (highest + _SPARE_COLORS, labels.colors)
             colors = np.zeros((self._colored[0] + 1, 4))
             colors[1:] = [(*rgb_color(labels.color(label)), 255) for label in range(1, len(colors))]
             self.regions.colormap = self.selected.colormap = CyclicLabelColormap(

@@ -1,4 +1,4 @@
-"""The dock widget: the level, the selected region's curve, and a button for each edit."""
+"""The dock widget: the level, the slices, the curves, the regions, and a button for each edit."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -6,14 +6,15 @@ from math import exp, log
 from typing import Any
 
 import napari
-from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
-from matplotlib.figure import Figure
 from qtpy import QtWidgets as qt
-from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtCore import QEvent, Qt
 
 from petseg._core import PetsegError
 from petseg.report.orientation import PLANES
+from petseg.viewer import brush
+from petseg.viewer.chart import Chart
 from petseg.viewer.layers import Layers
+from petseg.viewer.region_list import LABEL, RegionList
 from petseg.viewer.session import Session
 
 _SLIDER_STEPS = 1000
@@ -33,17 +34,14 @@ class Panel(qt.QWidget):
         self.level = qt.QSlider(Qt.Orientation.Horizontal, maximum=_SLIDER_STEPS)
         self.count = qt.QSpinBox(keyboardTracking=False, minimumWidth=90)
         self.slices = [qt.QSlider(Qt.Orientation.Horizontal) for _ in PLANES]
+        self.numbers = [qt.QSpinBox(keyboardTracking=False, minimumWidth=90) for _ in PLANES]
         self.averaged = qt.QCheckBox("Mean of all frames", checked=True)
         self.name = qt.QLineEdit(placeholderText="Type a name, then Enter")
-        self.regions = qt.QListWidget()
-        self._chart = FigureCanvasQTAgg(Figure((3.2, 2.2), facecolor="none"))
-        self._chart.setMinimumSize(300, 170)
-        self._chart.setStyleSheet("background: transparent")
-        self._axes = self._chart.figure.add_axes((0.2, 0.22, 0.77, 0.7))
-        self._plotted: Any = None
-        # Matplotlib is slower than the picture, so the curve is drawn once a slider rests.
-        self._chart_timer = QTimer(self, singleShot=True, interval=250)
-        self._chart_timer.timeout.connect(self._chart.draw_idle)
+        self.regions, self.chart = RegionList(), Chart()
+        self.tool = qt.QComboBox(toolTip="What the mouse does in the three planes")
+        self.tool.addItems(["Select", "Paint", "Erase"])
+        self.radius = qt.QDoubleSpinBox(suffix=" mm", decimals=1, minimum=0.1, toolTip="The radius of the brush")
+        self.ball = qt.QCheckBox("3D", toolTip="Paint in the slices before and behind too")
         self._body = qt.QWidget(enabled=False)
         self.setMaximumWidth(400)
         self._lay_out()
@@ -62,9 +60,9 @@ class Panel(qt.QWidget):
         form = qt.QFormLayout(self._body)
         form.setContentsMargins(0, 0, 0, 0)
         form.addRow("Regions", row(self.level, self.count))
-        for plane, slider in zip(PLANES, self.slices, strict=True):
-            form.addRow(plane.name, slider)
-        for widget in (self.averaged, self.title, self._chart):
+        for plane, slider, number in zip(PLANES, self.slices, self.numbers, strict=True):
+            form.addRow(plane.name, row(slider, number))
+        for widget in (self.averaged, self.title, self.chart, self.regions):
             form.addRow(widget)
         form.addRow("Name", self.name)
         coarser = edit("Coarser", "coarser", "Take in what the hierarchy joins this region with next")
@@ -72,7 +70,8 @@ class Panel(qt.QWidget):
         form.addRow(row(coarser, finer, edit("Split", "split", "Into its separate pieces, or in two")))
         grow, shrink = edit("Grow", "grow", "By one voxel"), edit("Shrink", "shrink", "By one voxel")
         form.addRow(row(grow, shrink, edit("Drop", "drop", "Make it background")))
-        form.addRow(self.regions)
+        form.addRow(row(self.tool, self.radius, self.ball))
+        form.addRow(self._button("Add lesion", "Outline one at the crosshair", lambda: self.session.add_lesion()))
         undo = self._button("Undo", "The last edit", lambda: self.session.undo())
         redo = self._button("Redo", "The last edit that was undone", lambda: self.session.redo())
         form.addRow(row(undo, redo, self._button("Save", "Labels, curves, tables and report", self._save)))
@@ -93,11 +92,11 @@ class Panel(qt.QWidget):
         self.level.valueChanged.connect(lambda step: self.run(lambda: self.session.set_level(self._segments(step))))
         self.count.valueChanged.connect(lambda count: self.run(lambda: self.session.set_level(count)))
         self.name.returnPressed.connect(lambda: self.run(lambda: self._edit("rename", self.name.text())))
-        self.regions.itemClicked.connect(
-            lambda item: self.run(lambda: self.session.go_to(item.data(Qt.ItemDataRole.UserRole)))
-        )
-        for plane, slider in enumerate(self.slices):
-            slider.valueChanged.connect(lambda index, plane=plane: self.run(lambda: self._slide(plane, index)))
+        self.regions.currentItemChanged.connect(lambda line: self.run(lambda: self.session.go_to(line.data(LABEL))))
+        self.regions.itemChanged.connect(lambda line: self.run(lambda: self._compare(line.data(LABEL))))
+        for plane, widget in (*enumerate(self.slices), *enumerate(self.numbers)):
+            widget.valueChanged.connect(lambda index, plane=plane: self.run(lambda: self._slide(plane, index)))
+        self.tool.currentTextChanged.connect(self._take_tool)
         self.averaged.toggled.connect(self._average)
         self._viewer.dims.events.current_step.connect(self._frame_chosen)
         self._viewer.mouse_drag_callbacks.append(self._clicked)
@@ -113,8 +112,13 @@ class Panel(qt.QWidget):
         self.averaged.setChecked(True)
         for widget in (self.level, self.count, self.buttons["Coarser"], self.buttons["Finer"]):
             widget.setEnabled(session.labels.hierarchy is not None)
+        self.buttons["Add lesion"].setVisible(session.result.lesions is not None)
+        self.radius.setValue(2 * session.labels.grid.voxel_mm.min())
+        self.tool.setCurrentText("Select")
+        for number, axis in zip(self.numbers, layers.planes.axes, strict=True):
+            number.setPrefix(f"{'xyz'[axis]} ")
         self._refresh()
-        self.status.setText("Click a region. Shift-click another to merge it in.")
+        self.status.setText(f"Click a region. Shift-click another to merge it in. {layers.planes.basis}")
 
     def run(self, action: Callable[[], object]) -> None:
         """Act, show the outcome, and put any error or warning in the status line."""
@@ -146,19 +150,47 @@ class Panel(qt.QWidget):
 
     def _clicked(self, _: Any, event: Any) -> Iterator[None]:
         """napari resumes this at each move until the button is let go. A drag pans, and selects nothing."""
-        pressed, position, merging = event.pos, event.position, "Shift" in event.modifiers
+        if self._body.isEnabled() and event.button == 1 and self.tool.currentText() != "Select":
+            yield from self._stroke(event)
+            return
+        pressed, position, keys = event.pos, event.position, event.modifiers
         yield
         while event.type == "mouse_move":
             yield
         if not self._body.isEnabled() or event.button != 1 or abs(event.pos - pressed).max() > _CLICK_PIXELS:
             return
         if (voxel := self.layers.voxel_at(position, self.session.labels.grid.shape)) is not None:
-            self.run(lambda: self._pick(voxel, merging))
+            self.run(lambda: self._pick(voxel, keys))
 
-    def _pick(self, voxel: tuple[int, ...], merging: bool) -> None:
+    def _pick(self, voxel: tuple[int, ...], keys: Any) -> None:
+        if "Control" in keys or "Meta" in keys:
+            self.session.compared |= {self.session.selected} - {0}
         first, self.session.point = self.session.here, voxel
-        if merging:
+        if "Shift" in keys:
             self.session.change(lambda labels: labels.merge(first, self.session.here))
+
+    def _compare(self, label: int) -> None:
+        self.session.compared ^= {label}
+
+    def _take_tool(self, tool: str) -> None:
+        """A drag either pans or paints."""
+        self.layers.image.mouse_pan = tool == "Select"
+        self._viewer.layers.selection.active = self.layers.image
+
+    def _stroke(self, event: Any) -> Iterator[None]:
+        """A stroke keeps to the plane in which it began, and is one edit."""
+        session, layers, radius_mm = self.session, self.layers, self.radius.value()
+        axis, erasing, path = layers.axis_at(event.position), self.tool.currentText() == "Erase", []
+        while axis is not None and event.type != "mouse_release":
+            if layers.axis_at(event.position) == axis and (
+                voxel := layers.voxel_at(event.position, session.labels.shape)
+            ):
+                path.append(voxel)
+                layers.dab(event.position, radius_mm, 0 if erasing else session.selected or 1)
+            yield
+        if path:
+            mask = brush.stroke(session.labels.grid, path, radius_mm, None if self.ball.isChecked() else axis)
+            self.run(lambda: session.erase(mask) if erasing else session.paint(mask))
 
     def _slide(self, plane: int, index: int) -> None:
         axis = self.layers.planes.axes[plane]
@@ -186,8 +218,8 @@ class Panel(qt.QWidget):
             if self._segments(self.level.value()) != count:
                 share = log(count / tree.least) / log(tree.most / tree.least)
                 _set(self.level, 0, _SLIDER_STEPS, round(share * _SLIDER_STEPS))
-        for slider, axis in zip(self.slices, self.layers.planes.axes, strict=True):
-            _set(slider, 0, labels.grid.shape[axis] - 1, session.point[axis])
+        for widget, axis in zip(self.slices + self.numbers, self.layers.planes.axes * 2, strict=True):
+            _set(widget, 0, labels.grid.shape[axis] - 1, session.point[axis])
 
         label = session.selected
         size = labels.sizes.get(label, 0) * labels.grid.voxel_mm3
@@ -195,37 +227,9 @@ class Panel(qt.QWidget):
             f"{labels.name(label)}, {size:,.0f} mm³\n{session.here}" if label else f"No region\n{session.here}"
         )
         self.name.setText(labels.names.get(label, ""))
-        self.regions.clear()
-        for number in sorted(labels.names.keys() & labels.sizes.keys(), key=labels.name):
-            qt.QListWidgetItem(labels.name(number), self.regions).setData(Qt.ItemDataRole.UserRole, number)
+        self.regions.follow(session)
         self.buttons["Save"].setText("Save *" if session.unsaved else "Save")
-        self._plot(label)
-
-    def _plot(self, label: int) -> None:
-        result, axes = self.session.result, self._axes
-        lines = {"measured": result.curves[label]} if label else {}
-        if result.correction and label in result.correction.curves.labels:
-            lines["corrected"] = result.correction.curves[label]
-        color = result.segmentation.color(label)
-        if (shown := (color, [line.tobytes() for line in lines.values()])) == self._plotted:
-            return
-        self._plotted, timing = shown, result.curves.timing
-        times = (timing.start + timing.end) / 120 if timing else range(len(result.curves.values))
-        if not axes.lines:
-            axes.plot([], [], ".-", [], [], "--", linewidth=1.2)
-            axes.set_facecolor("none")
-            axes.tick_params(colors="grey", labelsize=8)
-            axes.spines[:].set_color("grey")
-            axes.locator_params(nbins=5)
-        axes.set_xlabel(
-            ("minutes" if timing else "frame") + " (dashed: corrected)" * (len(lines) > 1), color="grey", size=9
-        )
-        axes.set_ylabel(result.curves.units or "", color="grey", size=9, parse_math=False)
-        for line, kind in zip(axes.lines, ("measured", "corrected"), strict=True):
-            line.set(data=(times, lines[kind]) if kind in lines else ([], []), color=color)
-        axes.relim()
-        axes.autoscale_view()
-        self._chart_timer.start()
+        self.chart.plot(session.result, [n for n in dict.fromkeys([label, *sorted(session.compared)]) if n])
 
     def showEvent(self, _: QEvent) -> None:
         self.window().installEventFilter(self)

@@ -1,8 +1,8 @@
-"""Three planes through a point as one picture with square pixels, turned as radiologists view them."""
+"""A projection and three planes through a point as one picture with square pixels, turned as radiologists view them."""
 
 import tempfile
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from petseg.api.result import Result
 from petseg.features import bounding_box
 from petseg.model.segmentation import Segmentation
-from petseg.report.orientation import PLANES
+from petseg.qc.overview import Overview, enclosing
+from petseg.report.orientation import PLANES, Plane, orientation
 
 Index = NDArray[np.intp]
 
@@ -19,58 +20,102 @@ _GAP = 36
 _IN_MEMORY_BYTES = 2**31
 
 
+class _Pane(NamedTuple):
+    """Where a plane lies in the picture, and for its rows and its columns the voxel axis and the indices."""
+
+    plane: Plane
+    top: int
+    left: int
+    down: int
+    rows: Index
+    across: int
+    columns: Index
+
+    @property
+    def pixels(self) -> tuple[slice, slice]:
+        return np.s_[self.top : self.top + len(self.rows), self.left : self.left + len(self.columns)]
+
+
 class Planes:
-    """Which voxel each pixel shows.
+    """Which voxel each pixel shows. A projection from the front comes first, and then the three planes.
 
     Attributes:
         shape: Of the picture.
         axes: The voxel axis that each of `PLANES` is across.
+        pixel_mm: The size of a pixel.
+        projection: Its pixels.
+        basis: What the letters at the sides rest on.
     """
 
-    def __init__(self, segmentation: Segmentation) -> None:
+    def __init__(self, segmentation: Segmentation, overview: Overview | None = None) -> None:
         grid = self._grid = segmentation.grid
-        order, flips = grid.upright
-        box = bounding_box(segmentation.labels > 0, 6)
+        self._orientation = orientation(grid, overview)
+        order, flips, _, self.basis = self._orientation
+        boxes = [bounding_box(segmentation.labels > 0, 6)] if segmentation.sizes else []
+        # Without the overview, a few lesions would not show where the body ends.
+        is_sparse = sum(segmentation.sizes.values()) < 0.01 * grid.n_voxels
+        box = enclosing([overview.box, *boxes] if overview else [] if is_sparse else boxes, grid.shape)
         spans = [np.arange(grid.shape[axis])[box[axis]][flip] for axis, flip in zip(order, flips, strict=True)]
         extents = [len(span) * grid.voxel_mm[axis] for span, axis in zip(spans, order, strict=True)]
-        counts = (max(round(extent / max(extents) * _LONGEST_SIDE), 1) for extent in extents)
+        self.pixel_mm = max(extents) / _LONGEST_SIDE
+        counts = (max(round(extent / self.pixel_mm), 1) for extent in extents)
         along = [span[(2 * np.arange(n) + 1) * len(span) // (2 * n)] for span, n in zip(spans, counts, strict=True)]
         height, left = max(len(along[plane.axes[0]]) for plane in PLANES), 0
-        self._panels = []
-        for down, _, across in (plane.axes for plane in PLANES):
+        self._panes = []
+        for plane in (PLANES[0], *PLANES):
+            down, _, across = plane.axes
             top = (height - len(along[down])) // 2
-            self._panels.append((top, left, (order[down], along[down]), (order[across], along[across])))
+            self._panes.append(_Pane(plane, top, left, order[down], along[down], order[across], along[across]))
             left += len(along[across]) + _GAP
         self.shape = (height, left - _GAP)
         self.axes = [order[plane.axes[1]] for plane in PLANES]
+        self.projection, self._depths = self._panes[0].pixels, spans[1]
 
     def index(self, point: tuple[int, ...]) -> Index:
-        """Each pixel's voxel, counted in Fortran order; -1 between the planes."""
+        """Each pixel's voxel, counted in Fortran order; -1 in the projection and between the planes."""
         index = np.full(self.shape, -1, np.intp)
-        for top, left, (down, rows), (across, columns) in self._panels:
-            at: list[Any] = list(point)
-            at[down], at[across] = rows[:, None], columns
-            voxels = np.ravel_multi_index(at, self._grid.shape, order="F")
-            index[top : top + len(rows), left : left + len(columns)] = voxels
+        for pane in self._panes[1:]:
+            index[pane.pixels] = self._voxels(pane, point)
         return index
+
+    def hottest(self, values: Callable[[Index], NDArray]) -> Index:
+        """For each pixel of the projection, the voxel on its ray that has the highest of `values`."""
+        pane = self._panes[0]
+        (rows, row_of), (columns, column_of) = (np.unique(at, return_inverse=True) for at in (pane.rows, pane.columns))
+        once = pane._replace(rows=rows, columns=columns)
+        best = self._voxels(once, (self._depths[0],) * 3)
+        highest = values(best)
+        for depth in self._depths[1:]:
+            voxels = self._voxels(once, (depth,) * 3)
+            found = values(voxels)
+            best, highest = np.where(found > highest, voxels, best), np.maximum(found, highest)
+        return best[np.ix_(row_of, column_of)]
+
+    def axis_at(self, row: int, column: int) -> int | None:
+        """The voxel axis that the plane at a pixel is across; None outside the three planes."""
+        for pane, axis in zip(self._panes[1:], self.axes, strict=True):
+            if 0 <= row - pane.top < len(pane.rows) and 0 <= column - pane.left < len(pane.columns):
+                return axis
+        return None
 
     def crosshair(self, point: tuple[int, ...]) -> NDArray[np.float64]:
         """Four ticks around the point in each plane, each as a start and a direction."""
         centres = [
-            (top + _pixel(rows, point[down]), left + _pixel(columns, point[across]))
-            for top, left, (down, rows), (across, columns) in self._panels
+            (pane.top + _pixel(pane.rows, point[pane.down]), pane.left + _pixel(pane.columns, point[pane.across]))
+            for pane in self._panes
         ]
         directions = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)])
         return np.array([(centre + 6 * way, 12 * way) for centre in np.array(centres) for way in directions])
 
     def sides(self) -> tuple[list[tuple[float, float]], list[str]]:
         """Where to write which side of the body is which."""
-        places = [
-            (top - 14.0, left + share * len(columns))
-            for top, left, _, (_, columns) in self._panels
-            for share in (0.08, 0.92)
-        ]
-        return places, [letter + "?" * (not self._grid.oriented) for plane in PLANES for letter in plane.sides]
+        places = [(p.top - 14.0, p.left + share * len(p.columns)) for p in self._panes for share in (0.08, 0.92)]
+        return places, [letter for pane in self._panes for letter in self._orientation.sides(pane.plane)]
+
+    def _voxels(self, pane: _Pane, point: tuple[int, ...]) -> Index:
+        at: list[Any] = list(point)
+        at[pane.down], at[pane.across] = pane.rows[:, None], pane.columns
+        return np.asarray(np.ravel_multi_index(at, self._grid.shape, order="F"))
 
 
 def _pixel(indices: Index, index: int) -> float:
@@ -83,17 +128,18 @@ class Movie:
 
     Attributes:
         index: From `Planes.index`.
+        hottest: The same for the projection, which always shows the mean over time.
         averaged: Show the mean over time in place of each frame.
         top: The activity to show as white.
     """
 
     dtype, ndim = np.dtype(np.float32), 3
 
-    def __init__(self, result: Result, index: Index) -> None:
+    def __init__(self, result: Result, planes: Planes, point: tuple[int, ...]) -> None:
         """Without the scan, each voxel has the value of its parcel or region."""
-        self.index, self.averaged = index, True
+        self.index, self.averaged = planes.index(point), True
         curves, tree = result.curves, result.segmentation.hierarchy
-        self.shape = (len(curves.values), *index.shape)
+        self.shape = (len(curves.values), *planes.shape)
         self.size = int(np.prod(self.shape))
         weights = curves.timing.duration if curves.timing else np.ones(len(curves.values))
         self._columns: Callable[[Index], Index]
@@ -106,15 +152,18 @@ class Movie:
             self._columns = lambda voxels: numbers.searchsorted(pieces.ravel("F")[voxels])
         for weight, frame in zip(weights / weights.sum(), self._rows, strict=False):
             self._rows[-1] += np.float32(weight) * frame
-        body = np.flatnonzero(result.labels.ravel("F"))
-        self.top = float(np.quantile(self._rows[-1][self._columns(body[:: len(body) // 100_000 + 1])], 0.995))
+        self.hottest = np.full(planes.shape, -1, np.intp)
+        self.hottest[planes.projection] = planes.hottest(lambda voxels: self._rows[-1][self._columns(voxels)])
+        self._maximum = self._rows[-1][self._columns(self.hottest.clip(0))] * (self.hottest >= 0)
+        # The bladder or the injection site would leave all else black.
+        self.top = float(np.quantile(self._maximum[planes.projection], 0.98) or self._maximum.max())
 
     def __getitem__(self, key: Any) -> NDArray[np.float32]:
         when, *where = key if isinstance(key, tuple) else (key,)
         frames, index = np.arange(self.shape[0])[when], self.index[tuple(where)]
         columns = self._columns(index)
         pictures = [self._rows[-1 if self.averaged else frame][columns] * (index >= 0) for frame in frames.flat]
-        return np.reshape(pictures, frames.shape + index.shape)
+        return np.reshape(pictures, frames.shape + index.shape) + self._maximum[tuple(where)]
 
 
 def _frames(result: Result) -> NDArray[np.float32]:

@@ -1,17 +1,21 @@
-"""A result while it is being edited: the point in view, what can be redone, and whether it is saved."""
+"""A result while it is being edited: the point in view, the regions that are compared, and whether it is saved."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from petseg._core import PetsegError
+from petseg.api.lesions import with_lesion
 from petseg.api.loading import reopen
 from petseg.api.result import with_labels
 from petseg.io.images.scans import ScanSource
 from petseg.model.editing.picking import inner_voxels
 from petseg.model.edits import Edit, mm
+from petseg.model.label_map import history_of
+from petseg.model.runs import Runs
 from petseg.model.segmentation import Segmentation
 
 
@@ -21,16 +25,21 @@ class Session:
     Attributes:
         result: With every edit so far.
         point: The voxel that the planes go through, whose region is the one to edit.
+        compared: The regions whose curves are drawn beside that one's.
     """
 
     def __init__(self, place: str | Path, scan: ScanSource | None = None, **reading: Any) -> None:
         saved, present, self.folder = reopen(place, scan, **reading)
         self.result = with_labels(saved, present, correct=False)
         self._saved_edits = saved.edits
-        self._undone: list[Edit] = []
+        self.compared: set[int] = set()
         self._before_level: Segmentation | None = None
         curves = self.result.curves
-        self.go_to(curves.labels[np.argmax(curves.means**2 * curves.volumes_mm3)])  # a large, hot organ
+        self.point = tuple(length // 2 for length in present.shape)
+        if curves.labels:  # a large, hot organ
+            merits = np.nan_to_num(curves.means) ** 2 * curves.volumes_mm3
+            is_tissue = [present.organ(label) not in (None, "urinary_bladder") for label in curves.labels]
+            self.go_to(curves.labels[np.lexsort((merits, is_tissue))[-1]])
 
     @property
     def labels(self) -> Segmentation:
@@ -59,7 +68,25 @@ class Session:
 
     def change(self, edit: Callable[[Segmentation], Segmentation]) -> None:
         self._show(edit(self.labels))
-        self._undone.clear()
+
+    def paint(self, mask: NDArray[np.bool_]) -> None:
+        """Give a mask to the selected region. Where none is selected it makes a new one, which then is."""
+        region = self.here if self.selected else None
+        self.change(lambda labels: labels.edit(Edit("paint", drawing=Runs.of(mask), region=region)))
+        if region is None:
+            self.go_to(int(self.labels.runs.at(mask.ravel("F").argmax())))
+
+    def erase(self, mask: NDArray[np.bool_]) -> None:
+        """Take a mask out of the selected region, and leave the others."""
+        label = self.selected
+        if not (label and (inside := mask & (self.labels.labels == label)).any()):
+            raise PetsegError("The eraser works on the selected region. Click that first, then draw over it.")
+        self.change(lambda labels: labels.edit(Edit("erase", drawing=Runs.of(inside))))
+        if self.selected != label and label in self.labels.sizes:
+            self.go_to(label)
+
+    def add_lesion(self) -> None:
+        self.change(lambda labels: with_lesion(self.result, labels, self.here))
 
     def set_level(self, segments: int) -> None:
         """All the levels that a slider passes through make one edit."""
@@ -68,15 +95,12 @@ class Session:
         self._before_level = before
 
     def undo(self) -> None:
-        edits = self.result.edits
         self._show(self.labels.undo())
-        self._undone.append(edits[-1])
 
     def redo(self) -> None:
-        if not self._undone:
+        if not history_of(self.labels).undone:
             raise PetsegError("There is nothing to redo.")
-        self._show(self.labels.edit(self._undone[-1]))
-        self._undone.pop()
+        self._show(self.labels.redo())
 
     def save(self) -> None:
         self.result = self.result.completed()
@@ -85,3 +109,4 @@ class Session:
 
     def _show(self, labels: Segmentation) -> None:
         self.result, self._before_level = with_labels(self.result, labels, correct=False), None
+        self.compared &= labels.sizes.keys()

@@ -122,7 +122,7 @@ $("#copy").onclick = async () => (await copy($("#paragraph"))) && ($("#copy").te
 $("#filter")?.addEventListener("input", ({ target }) => {
   const sought = target.value.trim().toLowerCase();
   for (const { row, name } of entries) row.hidden = !name.toLowerCase().includes(sought);
-  for (const folded of $$("#others details")) folded.open = Boolean(sought);
+  for (const folded of $$("#other-regions details")) folded.open = Boolean(sought);
 });
 $("#subject")?.addEventListener("input", () => choose(null));
 $("#stretch")?.addEventListener("input", () => (show(), drawSparklines()));

@@ -72,13 +72,23 @@ function paint(pane, shades) {
     for (const [row, outline] of paths.sort(([a], [b]) => look(a).emphasis - look(b).emphasis)) stroke(outline, row);
   }
   annotate(context, canvas, matrix.transformPoint({ x: point[across] + 0.5, y: point[down] + 0.5 }), sides, perMm);
-  if (isProjection) return;
+  if (isProjection) return numberSubjects(context, matrix, axes);
   Object.assign(pane.slider, { max: scene.shape[into] - 1, value: point[into] });
   $("output", pane.figure).textContent = `${pane.figure.dataset.plane}, ${"xyz"[scene.axes[into].axis]} = ${scanIndex(into, point[into])}`;
 }
 
 // The silhouettes in a projection, from the largest to the smallest.
 const projected = (axes) => shadows(state.labels, axes, projectedRows()).sort((a, b) => b.area - a.area);
+
+// Where there are several animals, each one's number stands on its first organ.
+function numberSubjects(context, matrix, [down, , across]) {
+  Object.assign(context, { font: "bold 15px sans-serif", textAlign: "center" });
+  for (const { value } of $$("#subject option")) {
+    const point = fromScan(data.entries.find(({ subject }) => subject === value).point);
+    const { x, y } = matrix.transformPoint({ x: point[across] + 0.5, y: point[down] + 0.5 });
+    context.fillText(value, x, y);
+  }
+}
 
 // The crosshair, the sides and a scale bar.
 function annotate(context, { clientWidth: width, clientHeight: height }, { x, y }, sides, perMm) {
