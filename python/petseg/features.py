@@ -1,4 +1,4 @@
-"""From frames to what is clustered: the body's voxel curves, scaled and reduced."""
+"""Features for clustering: the curves of the body's voxels, scaled and reduced."""
 
 import warnings
 from collections import deque
@@ -14,6 +14,12 @@ from petseg._base.extras import on_one_thread
 from petseg._core import PetsegError
 from petseg.filters import gaussian_frames
 from petseg.model.scan import Scan, Volume
+
+__all__ = [
+    "Denoiser", "Mask", "Matrix", "Voxels", "frame_statistics", "framewise", "gather", "ica", "log_zscore", "logistic",
+    "mean_image", "paint", "pattern_pca", "pca", "smoothing", "sum_to_one", "svd", "weigh_frames", "with_coordinates",
+    "zscore",
+]  # fmt: skip
 
 Mask = NDArray[np.bool_]
 """Shape (x, y, z), Fortran-ordered."""
@@ -41,7 +47,7 @@ class Denoiser(NamedTuple):
 
     Attributes:
         apply: Takes the frames, in which NaN has become zero, and a mask. Yields each frame's `frame.T[mask.T]`.
-        reach: How many voxels far it looks. It is given only the mask's box with that margin.
+        reach: The filter's radius in voxels. It is given only the mask's bounding box with that margin.
     """
 
     apply: Callable[[Iterator[Volume], Mask], Iterable[NDArray[np.float32]]]
@@ -49,26 +55,26 @@ class Denoiser(NamedTuple):
 
 
 def smoothing(sigma: float, time_sigma: float = 0) -> Denoiser:
-    """A Gaussian of `sigma` voxels and `time_sigma` frames."""
+    """A Gaussian `Denoiser` of `sigma` voxels and `time_sigma` frames."""
     reach = len(_core.gaussian_taps(sigma)) // 2
     return Denoiser(lambda frames, mask: gaussian_frames(frames, sigma, time_sigma=time_sigma, mask=mask), reach)
 
 
 def framewise(denoise: Callable[[Volume], ArrayLike], reach: int) -> Denoiser:
-    """Any filter of one frame that looks `reach` voxels far."""
+    """Make a `Denoiser` from any filter of one frame, whose radius is `reach` voxels."""
     return Denoiser(lambda frames, mask: (np.asarray(denoise(frame)).T[mask.T] for frame in frames), reach)
 
 
 def mean_image(scan: Scan, *, weighted: bool = True) -> Volume:
     """The mean over time, in one pass. NaN counts as no activity, as the zeros outside a field of view do.
 
-    Frames weigh by their duration if `weighted` and the scan has timing, and otherwise all alike.
+    Frames are weighted by their duration if `weighted` and the scan has timing, and equally otherwise.
     """
     return mean_of(scan.frames(), scan, weighted=weighted)
 
 
 def mean_of(frames: Iterable[Volume], scan: Scan, *, weighted: bool = True) -> Volume:
-    """`mean_image`, for a caller that looks at the scan's frames as they pass."""
+    """The same as `mean_image`, from frames that the caller is already reading."""
     weights = scan.timing.duration if weighted and scan.timing else np.ones(scan.n_frames)
     mean = np.zeros(scan.grid.shape, np.float32, order="F")
     for frame, weight in zip(frames, weights / weights.sum(), strict=True):
@@ -77,7 +83,7 @@ def mean_of(frames: Iterable[Volume], scan: Scan, *, weighted: bool = True) -> V
 
 
 def select(scan: Scan, mask: Mask) -> _core.Selection:
-    """What takes the voxels in `mask` from each of the scan's frames."""
+    """Check the mask, and return the index with which the core copies its voxels out of each frame."""
     if mask.shape != scan.grid.shape:
         raise PetsegError(f"The mask has shape {mask.shape} but the scan {scan.grid.shape}. Put both on one grid.")
     selection = _core.Selection(mask.ravel("F"))
@@ -114,7 +120,7 @@ def _finite(part: Volume) -> Volume:
 
 
 def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
-    """The smallest box that holds a mask that is not empty, widened by `margin` voxels."""
+    """The mask's bounding box, widened by `margin` voxels. The mask must not be empty."""
     plane = np.asarray(mask.any(axis=2))
     used = map(np.flatnonzero, (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(max(indices[0] - margin, 0), indices[-1] + 1 + margin) for indices in used)
@@ -128,12 +134,12 @@ def paint(mask: Mask, values: NDArray) -> NDArray:
 
 
 def positions(mask: Mask, voxel_mm: ArrayLike) -> Matrix:
-    """Each voxel's distance from the grid's first along x, y and z."""
+    """The (x, y, z) position of each voxel of the mask, in mm from the grid's first voxel."""
     return np.array(np.nonzero(mask.T)[::-1], np.float32).T * np.asarray(voxel_mm, np.float32)
 
 
 def keep_seen(mask: Mask, seen: NDArray[np.bool_]) -> Mask:
-    """Those voxels of `mask` that were `seen` to hold a number in some frame."""
+    """Drop the voxels that are NaN in every frame. `seen` has a flag for each voxel of `mask`."""
     if not seen.any():
         raise PetsegError("The scan holds only NaN inside the mask. Check that the mask belongs to this scan.")
     return paint(mask, seen)
@@ -177,9 +183,9 @@ def zscore(curves: ArrayLike, ddof: int = 0) -> Matrix:
 
 
 def log_zscore(curves: ArrayLike) -> Matrix:
-    """`zscore` after a logarithm, so that hot organs do not hide the differences between faint ones.
+    """Take a logarithm and then the `zscore`, so that hot organs do not hide the differences between faint ones.
 
-    It is asinh of the value over the frame's mean size, which is linear near 0 and takes negative values.
+    The logarithm is asinh(x / the frame's mean absolute value), which is linear near 0 and accepts negative values.
     """
     matrix = _matrix(curves)
     usual = np.array([abs(frame).mean(dtype=np.float64) or 1 for frame in matrix.T])
@@ -188,7 +194,7 @@ def log_zscore(curves: ArrayLike) -> Matrix:
 
 
 def logistic(curves: ArrayLike) -> Matrix:
-    """Squeeze each frame into 0..2: the median of its distinct values becomes 1, and their 90th percentile 1.8."""
+    """Logistic scaling to 0..2: the median of a frame's distinct values becomes 1, and their 90th percentile 1.8."""
     matrix = _matrix(curves)
     middle, high = np.array([np.quantile(np.unique(frame), (0.5, 0.9)) for frame in matrix.T], np.float64).T
     # 2 / (1 + exp(-2x)) is 1 + tanh(x), which cannot overflow.
@@ -204,7 +210,7 @@ def sum_to_one(curves: ArrayLike) -> Matrix:
 
 
 def weigh_frames(curves: ArrayLike, weights: ArrayLike) -> Matrix:
-    """Scale the frames so that squared distance becomes the mean of their squared differences under `weights`."""
+    """Scale the frames so that the squared distance between two curves becomes `sum(w * (a - b)**2) / sum(w)`."""
     matrix, share = _matrix(curves), np.asarray(weights, np.float64)
     if share.shape != matrix.shape[1:] or not (share >= 0).all() or not 0 < share.sum() < np.inf:
         raise PetsegError(f"Give one weight for each of the {matrix.shape[1]} frames, none negative and not all 0.")
@@ -232,7 +238,7 @@ def ica(curves: ArrayLike, components: int, seed: int = 0) -> Matrix:
         return np.zeros_like(scores)
     white = zscore(scores[:, :count])
     with on_one_thread("sklearn.decomposition") as decomposition, warnings.catch_warnings():
-        # Short of convergence it is still a rotation of the same features, and as good to cluster.
+        # An unconverged result is still a rotation of the same features, and clusters just as well.
         warnings.filterwarnings("ignore", "FastICA did not converge")
         model = decomposition.FastICA(whiten=False, max_iter=100, random_state=seed % 2**32)
         rotation = model.fit(white).components_.astype(np.float32, order="C")
@@ -242,7 +248,7 @@ def ica(curves: ArrayLike, components: int, seed: int = 0) -> Matrix:
 
 
 def pattern_pca(curves: ArrayLike, mask: Mask, components: int = 4) -> Matrix:
-    """The `pca` scores of all 27 voxels around each, side by side. A voxel stands in for those outside `mask`."""
+    """The `pca` scores of each voxel's 3x3x3 neighbourhood, side by side. Outside `mask`, its own are used."""
     scores, box = pca(curves, components), np.asfortranarray(mask[bounding_box(mask)])
     own = np.arange(len(scores), dtype=np.int32)
     rows, patterns = np.pad(paint(box, own + 1), 1), _empty(len(scores), 27 * scores.shape[1])
@@ -253,7 +259,7 @@ def pattern_pca(curves: ArrayLike, mask: Mask, components: int = 4) -> Matrix:
 
 
 def with_coordinates(values: ArrayLike, mask: Mask, voxel_mm: ArrayLike, share: float) -> Matrix:
-    """Append each voxel's position, scaled alike on all axes to make up `share` (below 1) of the whole variance."""
+    """Append each voxel's position, scaled equally on all axes to make up `share` (below 1) of the total variance."""
     matrix, places = _matrix(values), _matrix(positions(mask, voxel_mm))
     centre, extent = frame_statistics(places)
     spread = np.linalg.norm(frame_statistics(matrix)[1]) or 1

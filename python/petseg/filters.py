@@ -10,13 +10,15 @@ from petseg import _core
 from petseg._base.arrays import Floats
 from petseg._core import PetsegError
 
+__all__ = ["SIGMA_PER_FWHM", "gaussian", "gaussian_frames", "median", "noise", "nonlocal_means", "total_variation"]
+
 Mode = Literal["reflect", "nearest", "constant"]
 
 SIGMA_PER_FWHM = float(1 / np.sqrt(8 * np.log(2)))
 
 
 def gaussian(volume: ArrayLike, sigma: ArrayLike, *, time_sigma: float = 0, mode: Mode = "reflect") -> Floats:
-    """Smooth with a Gaussian, as `scipy.ndimage.gaussian_filter` does. NaN spreads to all that the kernel reaches.
+    """Smooth with a Gaussian, as `scipy.ndimage.gaussian_filter` does. NaN spreads as far as the kernel reaches.
 
     Args:
         volume: Shape (x, y, z) or (x, y, z, frames), in any memory order.
@@ -39,7 +41,7 @@ def gaussian(volume: ArrayLike, sigma: ArrayLike, *, time_sigma: float = 0, mode
 def gaussian_frames(
     frames: Iterable[ArrayLike], sigma: ArrayLike, *, time_sigma: float = 0, mask: ArrayLike | None = None
 ) -> Iterator[Floats]:
-    """`gaussian` for frames that arrive one at a time. It holds about 8 x `time_sigma` + 1 results.
+    """Smooth frames that arrive one at a time, as `gaussian` does. About 8 x `time_sigma` + 1 stay in memory.
 
     Args:
         frames: Volumes of one shape (x, y, z), in time order.
@@ -87,7 +89,7 @@ def median(volume: ArrayLike, size: ArrayLike = 3) -> Floats:
 def nonlocal_means(
     volume: ArrayLike, patch_size: int = 3, patch_distance: int = 3, h: float | None = None, *, sigma: float = 0
 ) -> Floats:
-    """Average each voxel with those nearby whose surroundings look alike, which smooths and keeps edges.
+    """Non-local means: average each voxel with nearby voxels whose surroundings look alike. It keeps edges.
 
     The weight is `exp(-max(d2 - 2 * sigma**2, 0) / h**2)`, where `d2` is the mean squared difference between the
     two patches. Edges are reflected. NaN does not spread: a patch that holds it matches no other.
@@ -108,20 +110,26 @@ def nonlocal_means(
 
 
 def total_variation(volume: ArrayLike, weight: float, iterations: int = 30) -> Floats:
-    """Flatten the noise and keep the steps, by Chambolle's iteration as in scikit-image. NaN spreads.
+    """Total-variation denoising by Chambolle's algorithm, as in scikit-image. It keeps edges, and NaN spreads.
+
+    The result approaches the image u that minimises `sum((u - volume)**2) / 2 + weight * sum(|grad u|)`.
 
     Args:
         volume: Shape (x, y, z), or (x, y, z, frames) to filter each frame.
         weight: In the image's units; higher is smoother. Start from the noise's standard deviation, `noise(frame)`.
-        iterations: More come closer to the flattest image.
+        iterations: More come closer to that minimum.
     """
     (count,) = _whole(np.array([iterations]), "iterations")
     return _each_frame(volume, lambda frame, _, out: _core.total_variation(frame, weight, count, out))
 
 
 def noise(volume: Floats) -> float:
-    """The noise's standard deviation in the brighter voxels, from pairs two apart: neighbours share their noise."""
-    threshold = np.mean(volume, where=finite, dtype=np.float64) if (finite := np.isfinite(volume)).any() else 0
+    """Estimate the noise's standard deviation in the voxels that are brighter than average.
+
+    It uses the median absolute difference between voxels two apart, because direct neighbours share their noise.
+    """
+    finite = np.isfinite(volume)
+    threshold = np.mean(volume, where=finite, dtype=np.float64) if finite.any() else 0
     known = np.where(finite, volume, np.nan)
     pairs = ((along[2:], along[:-2]) for along in (np.moveaxis(known, axis, 0) for axis in range(3)))
     differences = np.concatenate([np.abs((a - b)[a + b > 2 * threshold]) for a, b in pairs])
@@ -130,12 +138,13 @@ def noise(volume: Floats) -> float:
 
 
 def _along_time(frames: Iterator[Floats], sigma: float) -> Iterator[Floats]:
-    """Smooth a stream of flat frames, whose length is known only at its end."""
+    """Smooth flattened frames along time in a sliding window. Their number is not known until the last arrives."""
     taps = _core.gaussian_taps(sigma)
     radius = len(taps) // 2
     window: dict[int, Floats] = {}
 
     def blended(centre: int, count: int) -> Floats:
+        # Taps that fall before the first frame or after the last are reflected onto real frames.
         folded = np.arange(centre - radius, centre + radius + 1) % (2 * count)
         weights = np.bincount(np.minimum(folded, 2 * count - 1 - folded), taps)
         out = np.empty_like(window[centre])
@@ -153,7 +162,7 @@ def _along_time(frames: Iterator[Floats], sigma: float) -> Iterator[Floats]:
 
 
 def _each_frame(volume: ArrayLike, apply: Callable[[Floats, slice, Floats], None]) -> Floats:
-    """Call `apply(frame, axes, out)` with C-ordered frames; `axes` puts (x, y, z) in the order that they have."""
+    """Call `apply(frame, axes, out)` with C-ordered frames; `axes` reorders (x, y, z) values to match them."""
     data = _checked(volume, (3, 4))
     if data.ndim == 3 and data.flags.c_contiguous:
         out = np.empty(data.shape, np.float32)

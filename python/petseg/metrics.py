@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from petseg._core import PetsegError
 from petseg.model.segmentation import Segmentation
 
+__all__ = ["MEASURES", "SELECTIONS", "Score", "scores"]
+
 MEASURES = ("jaccard", "dice", "precision", "recall")
 
 SELECTIONS = {"single": 1, "three": 3, "union": None}
@@ -21,9 +23,9 @@ class Score:
     Attributes:
         organ: Its name in the reference.
         selection: "single" for one segment, "three" for at most three, "union" for any number.
-        jaccard: Shared voxels over those in either.
-        dice: Shared voxels over the mean of the two sizes.
-        precision: The share of the segments that is organ.
+        jaccard: Intersection over union.
+        dice: Twice the intersection over the sum of the two sizes.
+        precision: The share of the segments that lies in the organ.
         recall: The share of the organ that the segments cover.
         segments: Their labels; none if the organ lies wholly in the background.
     """
@@ -45,6 +47,7 @@ def scores(segmentation: Segmentation, truth: Segmentation) -> list[Score]:
         raise PetsegError("The truth holds no organ: every voxel is 0. Check that it is the right label image.")
     found, wanted = segmentation.labels.ravel("F"), truth.labels.ravel("F")
     both = (found > 0) & (wanted > 0)
+    # The contingency table, with each (organ, segment) pair packed into one integer.
     pairs, shared = np.unique(wanted[both].astype(np.uint64) << 32 | found[both], return_counts=True)
     organs, segments = pairs >> 32, pairs.astype(np.uint32)
     outside = np.array([segmentation.sizes[segment] for segment in segments.tolist()], np.int64) - shared
@@ -72,8 +75,8 @@ def scores(segmentation: Segmentation, truth: Segmentation) -> list[Score]:
 def _best(hits: NDArray[np.int64], misses: NDArray[np.int64], size: int, limit: int | None) -> NDArray[np.intp]:
     """The choice of at most `limit` segments that maximises sum(hits) / (size + sum(misses)), exactly.
 
-    A choice beats the ratio J just if its sum of hits - J * misses exceeds J * size, and the segments with the
-    largest such gains maximise that sum (Dinkelbach's method). A greedy search often stops short.
+    This is Dinkelbach's method. Given the best index J so far, each segment gains hits - J * misses. Choosing the
+    largest positive gains improves on J unless J is the optimum. A greedy search would often stop short of it.
     """
     best, jaccard = np.empty(0, np.intp), 0.0
     while True:

@@ -1,4 +1,4 @@
-"""What the clusterers share: their parameters' handling and the checks on their input."""
+"""The clusterers' base class, and the checks on their input."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
@@ -20,7 +20,7 @@ _SMALLEST_SPREAD = 1e-15
 
 @dataclass(eq=False, kw_only=True)
 class Estimator(ABC):
-    """Parameters are checked by `fit`, and what it finds ends in an underscore."""
+    """As in scikit-learn, `fit` checks the parameters, and the attributes that it sets end in an underscore."""
 
     n_init: int = 1
     max_iter: int
@@ -41,7 +41,7 @@ class Estimator(ABC):
         return self
 
     def fit_predict(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Assignments:
-        """`fit`, and return each row's cluster, counted from 0."""
+        """Fit, and return each row's cluster, counted from 0."""
         return self.fit(X, y, sample_weight).labels_
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def _fit(self, data: Floats, weights: Floats | None, stop: tuple[int, float], seeds: list[int]) -> Assignments:
-        """Keep the best fit of one start for each seed, and return its labels."""
+        """Fit once from each seed, keep the best fit, and return its labels."""
 
     def _like_fitted(self, X: ArrayLike) -> Floats:
         if not hasattr(self, "n_features_in_"):
@@ -75,7 +75,7 @@ class Estimator(ABC):
 
 
 def points_to_fit(data: Floats, clusters: int, scale: Floats, weights: Floats | None) -> Points:
-    """The data in the core's layout, if it can be split into that many clusters."""
+    """Check that the data can be split into that many clusters, and return it in the core's layout."""
     count = len(data) if weights is None else np.count_nonzero(weights)
     if clusters > count:
         raise PetsegError(f"Cannot make {clusters} clusters of {count} voxels. Ask for fewer, or give more voxels.")
@@ -95,7 +95,7 @@ def matrix(X: ArrayLike) -> Floats:
 
 
 def finite(value: ArrayLike, shape: tuple[int, ...], name: str) -> NDArray[np.float64]:
-    """An argument that must be an array of `shape`."""
+    """Check that an argument is a finite array of `shape`, and return it."""
     array = np.asarray(value)
     if array.shape != shape or array.dtype.kind not in "biuf":
         raise PetsegError(f"{name} is {array.dtype} of shape {array.shape}. Give numbers of shape {shape}.")
@@ -106,7 +106,7 @@ def finite(value: ArrayLike, shape: tuple[int, ...], name: str) -> NDArray[np.fl
 
 
 def nonnegative(value: ArrayLike, length: int, name: str) -> Floats:
-    """An argument that must be a list of weights."""
+    """Check that an argument is a list of `length` weights, and return it."""
     weights = finite(value, (length,), name).astype(np.float32)
     if weights.min() < 0 or not weights.any():
         raise PetsegError(f"{name} is negative somewhere or zero everywhere. Give weights of 0 or more, some above 0.")
@@ -114,7 +114,7 @@ def nonnegative(value: ArrayLike, length: int, name: str) -> Floats:
 
 
 def whole(value: object, name: str, least: int = 1) -> int:
-    """An argument that must be a whole number."""
+    """Check that an argument is a whole number, and return it."""
     if not isinstance(value, Integral) or not least <= int(value) < 2**63:
         raise PetsegError(f"Cannot use {name}={value!r}. Give a whole number, {least} or more.")
     return int(value)

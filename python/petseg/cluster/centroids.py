@@ -27,14 +27,14 @@ class _Centroids(Estimator):
         return points.assign(self._centres)[1]
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The distance from each row of `X` to each centre. This alone holds points x clusters values."""
+        """The distance from each row of `X` to each centre. The result has points x clusters values."""
         from scipy.spatial.distance import cdist
 
         return cdist(self._like_fitted(X) * self._scale, self._centres)
 
     @property
     def _centres(self) -> Floats:
-        """The centres among the scaled features."""
+        """The centres, scaled by the feature weights as the points are."""
         return (self.cluster_centers_ * self._scale.astype(np.float64)).astype(np.float32)
 
     @abstractmethod
@@ -61,6 +61,7 @@ class _Centroids(Estimator):
         centres, labels, self.inertia_, self.n_iter_, self.converged_ = min(fits, key=lambda fit: fit[2])
         # In float64, so that scaling them again gives back the same bits.
         self.cluster_centers_ = centres / np.where(scale > 0, scale, 1).astype(np.float64)
+        # A feature of weight 0 was scaled away, so its centres are computed from the labels.
         for ignored in np.flatnonzero(scale == 0):
             sums = np.bincount(labels, data[:, ignored] * (1 if weights is None else weights), clusters)
             self.cluster_centers_[:, ignored] = sums / np.maximum(np.bincount(labels, weights, clusters), 1e-300)
@@ -70,7 +71,7 @@ class _Centroids(Estimator):
 
 @dataclass(eq=False, kw_only=True)
 class KMeans(_Centroids):
-    """Lloyd's k-means. From the same start it gives scikit-learn's result, but for float32 rounding.
+    """k-means by Lloyd's algorithm. From the same start it matches scikit-learn, apart from float32 rounding.
 
     PSEG's variant is `KMeans(n, init="random", tol=0, feature_weights=durations / durations.sum())`.
 
@@ -91,7 +92,7 @@ class KMeans(_Centroids):
         labels_: Each point's nearest centre.
         inertia_: The weighted sum of squared distances from the points to their centres.
         n_iter_: The iterations that were run.
-        converged_: Whether it stopped before it ran out of them.
+        converged_: Whether it stopped before `max_iter`.
 
     Example:
         >>> KMeans(2, init=[[0], [5]]).fit_predict([[0], [1], [9]]).tolist()
@@ -108,12 +109,14 @@ class KMeans(_Centroids):
 
 @dataclass(eq=False, kw_only=True)
 class MiniBatchKMeans(_Centroids):
-    """k-means that learns from small random batches. Arguments and attributes are those of `KMeans`, and:
+    """Mini-batch k-means, which learns from small random batches.
+
+    It has the arguments and attributes of `KMeans`, and those below.
 
     Args:
         batch_size: The points in a batch.
-        max_iter: The most passes' worth of batches.
-        max_no_improvement: Stop when the smoothed inertia has not fallen for this many batches. None never does.
+        max_iter: The most passes over the data.
+        max_no_improvement: Stop when the smoothed inertia has not fallen for this many batches. None disables this.
 
     Attributes:
         n_steps_: The batches that were used. `n_iter_` counts passes, rounded up.
@@ -137,7 +140,9 @@ class MiniBatchKMeans(_Centroids):
 
 @dataclass(eq=False, kw_only=True)
 class FuzzyCMeans(_Centroids):
-    """Fuzzy c-means: every point pulls on every centre. Arguments and attributes are those of `KMeans`, and:
+    """Fuzzy c-means, in which a point belongs to each cluster in proportion to `distance ** (-2 / (m - 1))`.
+
+    It has the arguments and attributes of `KMeans`, and the one below.
 
     Args:
         m: The fuzziness, above 1 and at most 10. Near 1 it is k-means; higher values draw the centres together.

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from petseg._base.arrays import Doubles
 
-# Lance and Williams: the cost from all clusters to the union of a and b, given theirs to a and to b.
+# The Lance-Williams updates: each cluster's distance to the union of a and b, from its distances to a and to b.
 LINKAGES: dict[str, Callable[[Doubles, Doubles, int, int], Doubles]] = {
     "ward": lambda cost, w, a, b: ((w + w[a]) * cost[a] + (w + w[b]) * cost[b] - w * cost[a, b]) / (w + w[a] + w[b]),
     "average": lambda cost, w, a, b: (w[a] * cost[a] + w[b] * cost[b]) / (w[a] + w[b]),
@@ -40,7 +40,7 @@ def agglomerate(
 
 
 def _nearest_neighbour_chain(cost: Doubles, size: Doubles, update: Callable[..., Doubles]) -> Doubles:
-    """All merges, as rows of a point of each cluster and the cost, in no order."""
+    """The nearest-neighbour chain algorithm. Each row is a merge: one point of each cluster, and the cost."""
     np.fill_diagonal(cost, np.inf)
     merges: list[tuple[int, int, float]] = []
     chain = [0]

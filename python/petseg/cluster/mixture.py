@@ -15,7 +15,7 @@ _RELATIVE_RIDGE = 1e-6
 
 @dataclass(eq=False)
 class GaussianMixture(Estimator):
-    """A mixture of Gaussians with full covariances, fitted by EM. From the same start it follows scikit-learn's.
+    """A Gaussian mixture with full covariances, fitted by expectation-maximisation as in scikit-learn.
 
     Args:
         n_components: How many Gaussians.
@@ -34,7 +34,7 @@ class GaussianMixture(Estimator):
         labels_: Each point's most probable component.
         lower_bound_: The mean log-likelihood before the last update.
         n_iter_: The iterations that were run.
-        converged_: Whether it stopped before it ran out of them.
+        converged_: Whether it stopped before `max_iter`.
 
     Example:
         >>> GaussianMixture(2, means_init=[[0], [9]]).fit_predict([[0], [1], [8], [9]]).tolist()
@@ -68,7 +68,7 @@ class GaussianMixture(Estimator):
         return float(self.score_samples(X).mean(dtype=np.float64))
 
     def predict_proba(self, X: ArrayLike) -> Doubles:
-        """Each row's probability of each component. This alone holds points x components values."""
+        """Each row's probability of each component. The result has points x components values."""
         from scipy.special import softmax
 
         data = self._like_fitted(X)

@@ -1,7 +1,7 @@
-"""Morphological active contours (Márquez-Neila et al. 2014) that keep to a mask.
+"""Morphological active contours (Márquez-Neila et al. 2014) confined to a mask.
 
-scikit-image's take no mask and one channel, and smooth with 18 general erosions a step. Here a volume is padded and
-flat, so that a voxel's neighbour is a shifted slice.
+scikit-image's versions take no mask and only one channel, and smooth with 18 general erosions in each step. Here a
+volume is padded and flattened, so that all the neighbours in one direction are a shifted slice of the array.
 """
 
 from functools import reduce
@@ -17,12 +17,14 @@ from petseg.model.segmentation import Labels
 
 Flags = NDArray[np.bool_]
 
-# One of each two opposite neighbours, and the nine planes through a voxel as four of those each.
+# The 13 lines through a voxel and its neighbours, and the nine planes through it, each as the indices of four lines.
 _LINES = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
 _PLANES = [np.flatnonzero(_LINES @ normal == 0) for normal in _LINES if np.count_nonzero(normal) < 3]
 
 
 class _Lattice:
+    """Converts between a mask's volumes and padded flat arrays, and shifts those arrays."""
+
     def __init__(self, mask: Mask) -> None:
         x, y, _ = self.shape = tuple(length + 2 for length in mask.shape)
         self.strides = np.array([1, x, x * y])
@@ -41,19 +43,19 @@ class _Lattice:
         return [(wide[self.reach + step :][:count], wide[self.reach - step :][:count]) for step in offsets]
 
     def smooth(self, phase: Flags, step: int) -> Flags:
-        """One step of mean-curvature flow. The order of its halves alternates, so that neither phase is favoured."""
+        """One step of mean-curvature flow: erode and dilate, in alternating order so that neither phase is favoured."""
         for shrink in (step % 2 == 1, step % 2 == 0):
             phase = self._flat_part(phase) if shrink else ~self._flat_part(~phase) & self.inside
         return phase
 
     def _flat_part(self, phase: Flags) -> Flags:
-        """The voxels with a whole plane of the phase around them. What is outside the mask counts against none."""
+        """Keep the voxels that lie in a whole 3x3 plane of the phase. Voxels outside the mask count as the phase."""
         lines = [ahead & behind for ahead, behind in self.pairs(phase | ~self.inside, _LINES @ self.strides)]
         return phase & self.inside & reduce(or_, (reduce(and_, (lines[i] for i in plane)) for plane in _PLANES))
 
 
 def chan_vese(values: Matrix, mask: Mask, start: Flags, iterations: int) -> Flags:
-    """Active contours without edges: move the border of two phases towards the nearer of their means.
+    """Active contours without edges (Chan-Vese): each border voxel joins the phase whose mean is nearer to it.
 
     `values`, `start` and the result have a row for each voxel of `mask`.
     """
@@ -75,9 +77,9 @@ def chan_vese(values: Matrix, mask: Mask, start: Flags, iterations: int) -> Flag
 
 
 def geodesic(speed: Volume, mask: Mask, cores: Labels, threshold: float) -> Labels:
-    """Geodesic active contours: inflate each of `cores` where `speed` exceeds `threshold`, and draw it to its valleys.
+    """Geodesic active contours: inflate `cores` where `speed` exceeds `threshold`, and pull them to minima of `speed`.
 
-    Contours that meet stop each other. What none reaches stays 0.
+    Contours that meet stop each other. Voxels that no contour reaches stay 0.
     """
     lattice = _Lattice(mask)
     slopes = [(ahead - behind) for ahead, behind in lattice.pairs(np.pad(speed.T, 1, "edge").ravel(), lattice.strides)]

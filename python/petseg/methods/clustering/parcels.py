@@ -1,6 +1,6 @@
-"""The clusterings that cannot take millions of voxels, and so take a few thousand parcels.
+"""The methods that are too slow for millions of voxels, and so cluster a few thousand parcels (supervoxels).
 
-Where a method has no count of its own, the parameter that sets its grain is searched for about `segments` clusters.
+Some take no number of clusters. Their radius, bandwidth or the like is searched until about `segments` clusters result.
 """
 
 import warnings
@@ -57,7 +57,7 @@ def _birch(parcels: Points, count: int, _: Settings) -> Clusters:
     def fit(radius: float) -> Clusters:
         return _sklearn().Birch(threshold=radius, n_clusters=None).fit_predict(parcels.features)
 
-    # BIRCH's last step joins its subclusters. scikit-learn's does not weigh them.
+    # BIRCH ends by merging its subclusters. That is done here, since scikit-learn would ignore their sizes.
     subclusters = np.unique(_search(fit, _spread(parcels), 3 * count), return_inverse=True)[1]
     sizes = np.bincount(subclusters, parcels.sizes)
     means = np.column_stack([np.bincount(subclusters, column * parcels.sizes) / sizes for column in parcels.features.T])
@@ -66,7 +66,7 @@ def _birch(parcels: Points, count: int, _: Settings) -> Clusters:
 
 def _meanshift(parcels: Points, count: int, _: Settings) -> Clusters:
     def fit(bandwidth: float) -> Clusters:
-        # A start in each occupied bin, as with bin_seeding, but at a parcel, so that none is out of reach.
+        # One seed for each occupied bin, as with bin_seeding. It lies on a parcel, so its window is never empty.
         starts = np.unique(np.round(parcels.features / bandwidth / 2), axis=0, return_index=True)[1]
         model = _sklearn().MeanShift(bandwidth=bandwidth, seeds=parcels.features[starts], max_iter=50)
         return model.fit_predict(parcels.features)
@@ -75,7 +75,7 @@ def _meanshift(parcels: Points, count: int, _: Settings) -> Clusters:
 
 
 def _spectral(parcels: Points, count: int, settings: Settings) -> Clusters:
-    """Normalised cuts of the graph of touching parcels, whose edges weigh as much as the voxel faces they stand for."""
+    """Normalised cuts of the parcels' region adjacency graph, with edges weighted by the shared surface."""
     if count > len(parcels.sizes) - 2:
         return np.minimum(np.arange(len(parcels.sizes)), count - 1)
     with warnings.catch_warnings():
@@ -88,7 +88,7 @@ def _spectral(parcels: Points, count: int, settings: Settings) -> Clusters:
 def _affinity(parcels: Points, count: int, settings: Settings) -> Clusters:
     from scipy.spatial.distance import cdist
 
-    # An exemplar pays where it saves more than its price, and Ward's last merge shows what one more saves.
+    # The preference is the price of one more cluster. Ward's last merge tells what one more saves at this count.
     price = agglomerate(parcels.features, parcels.sizes, count)[1] or 1
     similarity = -cdist(parcels.features, parcels.features, "sqeuclidean") * parcels.sizes[:, None] / price
     options = {"preference": -1, "damping": 0.8, "random_state": (settings.seed or 0) % 2**32}
@@ -107,14 +107,14 @@ def _random_walker(parcels: Points, count: int, settings: Settings) -> Clusters:
     clusters[seeds] = np.arange(len(seeds))
     if len(free := np.flatnonzero(clusters < 0)):
         rows = laplacian(_graph(parcels, 4)).tocsr()[free]
-        # The ridge keeps a piece of the body that has no seed solvable.
+        # The small ridge keeps the system solvable when a separate piece of the body has no seed.
         odds = splu((rows[:, free] + 1e-12 * eye_array(len(free))).tocsc()).solve(-rows[:, seeds].toarray())
         clusters[free] = np.where(odds.any(axis=1), odds.argmax(axis=1), -1)
     return clusters
 
 
 def _graph(parcels: Points, contrast: float) -> Any:
-    """The sparse affinity of touching parcels: their shared faces, times exp(-`contrast`) at a usual difference."""
+    """The affinity of touching parcels: shared faces x exp(-contrast x feature distance / the median distance)."""
     from scipy.sparse import csr_array
 
     first, second, faces = parcels.neighbours.T.astype(np.int32)
@@ -130,7 +130,7 @@ def _spread(parcels: Points) -> float:
 
 
 def _search(fit: Callable[[float], Clusters], coarsest: float, wanted: int) -> Clusters:
-    """The fit with nearest to `wanted` clusters. Its parameter is halved until there are enough, then bisected."""
+    """Find the fit with about `wanted` clusters: halve its parameter until there are enough, and then bisect."""
     fits: list[tuple[float, Clusters]] = []
     value, step, overshot = coarsest, 2.0, False
     while len(fits) < 14 and step > 1.02:
@@ -146,7 +146,7 @@ def _search(fit: Callable[[float], Clusters], coarsest: float, wanted: int) -> C
 
 
 def _adopt_noise(points: Matrix, clusters: Clusters) -> Clusters:
-    """Give each parcel that is in no cluster that of the most similar parcel. Hot organs are sparse, not noise."""
+    """Put each parcel that a method calls noise in the most similar parcel's cluster. It is often a small hot organ."""
     from scipy.spatial import KDTree
 
     members = np.flatnonzero(clusters >= 0)
@@ -156,7 +156,7 @@ def _adopt_noise(points: Matrix, clusters: Clusters) -> Clusters:
 
 
 def _counts(settings: Settings) -> tuple[int, int]:
-    """Spill-over chains the organs together, so methods that follow chains part them only when cut finely."""
+    """Default counts for a rodent and a person. Spill links the organs, so chaining methods need more clusters."""
     return (240, 240) if settings.method == "dbscan" or settings.linkage == "single" else (60, 150)
 
 

@@ -1,4 +1,4 @@
-"""The tables of the steps before a clustering."""
+"""The steps before a clustering: tables of the denoisers, the scalings and the dimension reductions."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,11 +15,11 @@ from petseg.model.scan import Scan, Volume
 from petseg.model.settings import Settings, SettingsError, choose, option
 
 Transform = Callable[[Matrix, Mask], Matrix]
-"""From the curves or features of a mask's voxels to others."""
+"""A function from the curves or features of a mask's voxels to new features."""
 
 
 class Step(NamedTuple):
-    """A row of a table: what makes the step, the settings that tune it with their defaults, and what it imports."""
+    """One choice in a table: the step's factory, its settings with their defaults, and the modules that it needs."""
 
     make: Callable[[Settings, Scan], Any]
     defaults: Mapping[str, Any] = {}
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 def _by_noise(denoise: Callable[[Volume, float], ArrayLike], *needs: str) -> Step:
-    """A denoiser that is told each frame's noise, times the strength asked for."""
+    """A denoiser whose parameter is each frame's estimated noise times the setting `strength`."""
 
     def make(settings: Settings, _: Scan) -> Denoiser:
         def apply(frame: Volume) -> ArrayLike:
@@ -136,6 +136,6 @@ class Steps(NamedTuple):
 
 
 def steps(settings: Settings, scan: Scan) -> Steps:
-    """The steps that the settings ask for. What is wrong with them shows here, before the scan is read."""
+    """The steps that the settings ask for. Wrong settings are refused here, before the scan is read."""
     made = (look_up(name, getattr(settings, name)).make(settings, scan) for name in STEPS)
     return Steps(*made)

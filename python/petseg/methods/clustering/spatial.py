@@ -1,4 +1,4 @@
-"""The methods that segment the image of the features."""
+"""The methods that work on the features as an image: SLIC, watershed and active contours."""
 
 import heapq
 from collections.abc import Callable
@@ -18,16 +18,16 @@ from petseg.model.segmentation import Labels
 from petseg.model.settings import Settings
 
 _COMPACTNESS = 0.1
-"""To SLIC, the distance between two seeds is as far as this share of the features' spread."""
+"""SLIC counts the spacing of its seeds as equal to this share of the features' standard deviation."""
 
 _CORE_POSITION = 0.4
-"""The share of position in the variance by which the cores are spread over the body."""
+"""Position's share of the variance in the k-means that places the seeds of the watershed and the geodesic contours."""
 
 _FLAT = 0.6
-"""A geodesic contour inflates through this share of the body, the flattest."""
+"""A geodesic contour inflates wherever the gradient is below this quantile of the body's gradients."""
 
 _STEPS = 6
-"""Of a contour without edges, which starts from a threshold and so is near its end."""
+"""Iterations of a Chan-Vese contour. Few are needed, because it starts from a threshold."""
 
 
 def _slic(body: FeatureImage, count: int, _: Settings) -> Labels:
@@ -36,7 +36,7 @@ def _slic(body: FeatureImage, count: int, _: Settings) -> Labels:
     channels = np.stack([features.paint(body.mask, column).T for column in body.features.T], axis=-1)
     options = {"mask": body.mask.T, "spacing": body.voxel_mm[::-1] / body.voxel_mm.mean(), "convert2lab": False}
     slic = require("skimage.segmentation").slic
-    if count == 1:  # a lone seed has no distance to another, which is how far SLIC looks
+    if count == 1:  # SLIC's search radius is the spacing of its seeds, which one seed does not have
         return body.mask.astype(np.uint32)
     return slic(channels, count, compactness, max_num_iter=5, min_size_factor=0.05, **options).T
 
@@ -55,7 +55,7 @@ def _geodesic(body: FeatureImage, count: int, settings: Settings) -> Labels:
 
 
 def _chan_vese(body: FeatureImage, count: int, _: Settings) -> Labels:
-    """Split the most varied region in two phases, again and again."""
+    """Repeatedly split the region with the largest sum of squares in two, by a Chan-Vese contour."""
     places = features.positions(body.mask, (1, 1, 1)).astype(np.intp)
     numbers, made = np.ones(len(places), np.uint32), 1
     waiting: list[tuple[float, int, NDArray[np.intp], Matrix]] = [(0, 1, np.arange(len(places)), body.features)]
@@ -75,7 +75,7 @@ def _chan_vese(body: FeatureImage, count: int, _: Settings) -> Labels:
 
 
 def _edges(body: FeatureImage) -> Volume:
-    """The norm of the features' gradient. The body's surface is no edge."""
+    """The magnitude of the features' gradient. Steps across the body's surface are left out."""
     squares = np.zeros(body.mask.shape, np.float32, order="F")
     for column in body.features.T:
         volume = features.paint(body.mask, column)
@@ -88,7 +88,7 @@ def _edges(body: FeatureImage) -> Volume:
 
 
 def _cores(body: FeatureImage, edges: Volume, count: int, seed: int) -> Labels:
-    """The largest flat patch in each of `count` clusters of features and position."""
+    """Seeds: in each of `count` k-means clusters of features and position, the largest patch of low gradient."""
     points = features.with_coordinates(body.features, body.mask, body.voxel_mm, _CORE_POSITION)
     clusters = KMeans(count, random_state=seed).fit_predict(points).astype(np.uint32)
     steepness = edges.T[body.mask.T]
@@ -116,7 +116,7 @@ def _method(
         if not np.ptp(body.features, axis=0).any():
             return body.mask.astype(np.uint32)
         labels = segment(body, min(settings.segments or 1, len(body.features)), settings)
-        if (body.mask & (labels == 0)).any():  # what no region reached goes to the nearest
+        if (body.mask & (labels == 0)).any():  # voxels that no region reached join the nearest
             labels = labels[*distance_transform_edt(labels == 0, body.voxel_mm, False, True)]
         return labels
 

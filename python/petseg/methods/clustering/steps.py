@@ -82,7 +82,7 @@ def _cluster(body: FeatureImage, method: Clustering, settings: Settings, _: Step
 
 
 def _cluster_tiles(body: FeatureImage, method: Clustering, settings: Settings, steps: Steps) -> NDArray[np.uint32]:
-    """As `_cluster`, from curves that each tile scales and reduces for itself."""
+    """Scale, reduce and cluster each tile on its own, and join the clusters across the seams."""
     numbers, tile_of = np.zeros(len(body.features), np.uint32), [0]
     for tile, rows in enumerate(remedies.tiles(body.mask, body.voxel_mm, settings.tiles or 1)):
         mask = features.paint(body.mask, np.bincount(rows, minlength=len(numbers)) > 0)

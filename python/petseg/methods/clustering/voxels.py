@@ -14,7 +14,7 @@ from petseg.model.settings import Settings
 
 
 def own(model: Clusterer) -> OnPoints:
-    """A method from any object with `fit_predict`. Parcels weigh as their voxels do, if its `fit` takes weights."""
+    """A method from any object with `fit_predict`. Parcels are weighted by size if its `fit` takes weights."""
 
     def run(points: Points, _: Settings) -> ArrayLike:
         weighs = points.sizes is not None and "sample_weight" in signature(getattr(model, "fit", len)).parameters
@@ -40,7 +40,7 @@ def _fast(estimator: Callable[..., Any], parameters: tuple[str, ...], **defaults
 
 
 def _sample(values: Matrix, count: int, seed: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """About `count` rows, and weights with which they stand for all (a lightweight coreset, Bachem et al. 2018).
+    """A lightweight coreset (Bachem et al. 2018): about `count` rows, with weights that make them stand for all.
 
     Half are drawn by their squared distance from the mean, since a uniform sample misses small, hot organs.
     """
@@ -53,7 +53,7 @@ def _sample(values: Matrix, count: int, seed: int) -> tuple[NDArray[np.intp], ND
 
 
 # PSEG's variant: time-weighted distance between the curves as they are, from random voxels, until none moves.
-# The cap is only there because rounding could move a voxel to and fro for ever.
+# max_iter is only a safeguard, since rounding could move a voxel back and forth for ever.
 _PSEG = {"denoise": "none", "scale": "duration", "reduce": "none", "init": "random", "tol": 0, "max_iter": 10_000}
 
 
@@ -64,6 +64,6 @@ def _kmeans(count: int, **options: Any) -> cluster.KMeans:
 
 KMEANS: OnPoints = _fast(_kmeans, ("init", "max_iter", "tol"), **_PSEG)
 MINIBATCH: OnPoints = _fast(cluster.MiniBatchKMeans, ("init", "max_iter", "tol"))
-# Every voxel pulls on every centre, so nothing can be skipped but voxels.
+# Every voxel affects every centre, so no distance can be skipped. Only sampling makes it faster.
 FUZZY: OnPoints = _fast(cluster.FuzzyCMeans, ("max_iter", "tol"), sample=150_000)
 GMM: OnPoints = _fast(cluster.GaussianMixture, ("max_iter", "tol"))
