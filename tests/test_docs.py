@@ -15,7 +15,7 @@ import petseg
 from petseg.cli import application
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 # The files that examples may name. Every scan is the demo's rat on a coarse grid, with its weight and dose.
 SCANS = ["rat_pet.nii.gz", "human_pet.nii.gz", "water_pet.nii.gz", "a_pet.nii", "b_pet.nii", "c_pet.nii"]
@@ -60,6 +60,10 @@ def blood_table():
     return f"time\twhole_blood_radioactivity\n{rows}"
 
 
+def title(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def blocks(page):
     """Each fenced block's language and text."""
     found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
@@ -74,7 +78,7 @@ def commands(text):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=title)
 def test_examples_run(page, files, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     variables = {"petseg": petseg}
@@ -98,7 +102,20 @@ def test_the_reference_is_current():
     assert writer["PAGE"].read_text("utf-8") == writer["page"](), "Run `make reference`."
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=title)
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8"))
+    targets = [(page.parent / path if path else page, anchor) for path, anchor in links]
+    assert [path for path, _ in targets if not path.exists()] == []
+    assert [(path.name, anchor) for path, anchor in targets if anchor and anchor not in anchors(path)] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs" / "index.md"
+    linked = {index.parent / path for path in re.findall(r"\]\(([\w./-]+)\)", index.read_text("utf-8"))}
+    assert set(PAGES[1:]) - linked == {index}
