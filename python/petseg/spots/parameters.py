@@ -44,7 +44,7 @@ class Parameters:
 
     smoothing: float = 0.6
     size_weight: float = 0.2
-    full_size: float = 5000
+    full_size: float = 10_000
     shape_weight: float = 1.5
     compact: float = 0.8
     tissue_level: float = 0.5
