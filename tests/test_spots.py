@@ -63,8 +63,7 @@ def test_enclosure_counts_the_rays_that_meet_a_shape():
         for step in (np.array(step) - 1 for step in np.ndindex(3, 3, 3) if step != (1, 1, 1)):
             ray = voxel + np.arange(6)[:, None] * step
             counts[voxel] += mask[tuple(ray[((ray >= 0) & (ray < mask.shape)).all(axis=1)].T)].any()
-    for rays in (1, 5, 9, 26):
-        assert (shapes.filled(mask, rays) == (counts >= rays)).all()
+    assert (shapes.enclosure(mask) == counts).all()
 
 
 @pytest.mark.parametrize(("voxel_mm", "sigma"), [((2, 2, 2), 5), ((3, 3, 2), 7), ((4, 4, 3.27), 10), ((0.8,) * 3, 4)])
@@ -92,6 +91,15 @@ def test_a_mass_keeps_its_cold_core_and_its_faint_side(click):
     assert dice(whole(focus, shape), mass) > 0.9
 
 
+@pytest.mark.parametrize(("level", "noise"), [(2, 0.03), (8, 0.03), (8, 0)])
+def test_a_large_even_mass_is_whole(level, noise):
+    mass = ball((50, 50, 50), (25, 25, 25), 50)
+    survey = crop(scanned(np.where(mass, level, 0.6), noise))
+    (focus,) = survey.at([(25, 25, 25)], AUTO)
+    assert dice(whole(focus, mass.shape), mass) > 0.9
+    assert len(survey.everywhere(AUTO)) == (level > 2)
+
+
 @pytest.mark.parametrize("radius", [10, 14, 20])
 def test_a_small_bright_tumour_has_its_size(radius):
     tumour = ball((36, 36, 36), (18, 18, 18), (radius, 1.2 * radius, radius))
@@ -99,8 +107,7 @@ def test_a_small_bright_tumour_has_its_size(radius):
     assert dice(whole(focus, tumour.shape), tumour) > 0.85
 
 
-@pytest.mark.parametrize("second", [10, 6])
-@pytest.mark.parametrize("apart", [8, 9])
+@pytest.mark.parametrize(("second", "apart"), [(10, 8), (6, 8), (10, 9), (6, 9)])
 def test_lesions_that_touch_are_parted(second, apart):
     shape = (44, 32, 32)
     truths = [ball(shape, (x, 16, 16), 16) for x in (17, 17 + apart)]
@@ -186,3 +193,13 @@ def test_hot_spots_need_no_units_and_spare_the_organs(person):
     assert len({labels[places[name]] for name in ("liver", "lung", "hip")} - {0}) == 3
     assert not labels[np.isin(survey.organs.labels, survey.organs.numbers("heart", "urinary_bladder", "brain"))].any()
     assert spots.label(found[0], survey.organs, most=2).max() == 2
+
+
+def test_a_small_avid_organ_is_no_hot_spot():
+    brain = ball((40, 40, 40), (20, 20, 20), 12)
+    scan = petseg.Scan.from_array(scanned(1 + 9.0 * brain), np.diag([4, 4, 4, 1]))
+    found = bodies.read(scan, np.ones(brain.shape, bool))
+    assert spots.label(found, Organs.none(scan.grid)).max() == 1
+    assert not spots.label(
+        found, Organs(np.asfortranarray(brain, np.uint32), scan.grid, {1: Organ("brain", "seen")})
+    ).any()

@@ -23,6 +23,9 @@ __all__ = ["outline"]
 _LEVELS = np.geomspace(0.97, 0.01, 76)
 """The thresholds that are tried, as shares of the peak. Each is 6% below the last."""
 
+_PLATEAU_SHARE = 0.7
+"""Above this share of its peak, an even mass has no slope yet."""
+
 _LARGEST_GRAINS = 100_000
 """The volume of the largest spot: 6.4 L in a person."""
 
@@ -43,7 +46,12 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_], *, small: boo
     smooth, seed = relief.smooth[extent.box], extent.local(peak)
 
     def whole(mask: Mask) -> Mask:
-        return shapes.lobe(shapes.filled(mask, constants.enclosing_rays), seed, relief.voxel_mm, constants.neck)
+        rays = shapes.enclosure(mask)
+        if np.count_nonzero(rays >= constants.hollow_rays) > (1 + constants.hollow) * np.count_nonzero(mask):
+            return shapes.lobe(rays >= constants.enclosing_rays, seed, relief.voxel_mm, constants.neck)
+        # Filling would also close the waist between two solid lesions, so they are parted first.
+        own = shapes.lobe(rays >= constants.hollow_rays, seed, relief.voxel_mm, constants.solid_neck)
+        return shapes.enclosure(own) >= constants.enclosing_rays
 
     inside = extent.mask & whole(extent.mask)
     level = float(np.median(_surroundings(relief, extent)))
@@ -69,7 +77,7 @@ def _shape_factor(relief: Relief, patch: Patch, closed: NDArray[np.bool_]) -> fl
     constants = relief.parameters
     if patch.mask.size * relief.voxel_grains > _LARGEST_BOX_GRAINS:
         return 0
-    whole = Patch(patch.box, shapes.filled(patch.mask, constants.enclosing_rays))
+    whole = Patch(patch.box, shapes.enclosure(patch.mask) >= constants.enclosing_rays)
     factor = min(shapes.compactness(whole.mask) / constants.compact, 1) ** constants.shape_weight
     if patch.size * relief.voxel_grains > constants.mass_size:
         # Tissue that wraps around an organ looks compact once it is filled.
@@ -100,6 +108,7 @@ def _extent(relief: Relief, basin: int, closed: NDArray[np.bool_], largest: floa
         int(np.ravel_multi_index(basins.peaks[basin], shape, order="F")),
         (_LEVELS * basins.heights[basin]).tolist(),
         relief.unit,
+        min(constants.plateau * relief.unit, _PLATEAU_SHARE * basins.heights[basin]),
         constants.least_steepness,
         (int(constants.mass_size / relief.voxel_grains), constants.mass_steepness / relief.grain_mm),
         int(largest / relief.voxel_grains),

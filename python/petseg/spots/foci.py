@@ -1,11 +1,12 @@
 """Finding the peaks that stand out from their surroundings and from the local noise, and outlining them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import filters
+from petseg import _core, filters
 from petseg._base.arrays import Doubles
 from petseg.features import Mask
 from petseg.organs.found import Organs
@@ -23,6 +24,9 @@ _OWN_TISSUE = (*EXCRETING_OR_AVID, "brain", "thyroid_gland", "harderian_glands",
 
 _LEAST_DIP = 0.93
 """A peak is not examined if its saddle is above this share of its height."""
+
+_WIDE = 0.7
+"""A wide focus keeps this share of its height two grains from its peak."""
 
 _SHELL = 3.5
 """The radius, in grains, of the shell that a small focus must stand out from."""
@@ -57,13 +61,13 @@ class Search:
     def __init__(self, relief: Relief, organs: Organs) -> None:
         self.relief, self.organs = relief, organs
         self._sites = organs.labels[tuple(relief.basins.peaks.T)]
-        self._ordinary = self._ordinary_tissue()
+        self._tissue = self._tissue_levels()
+        self._ordinary = relief.basins.heights < self._tissue
         self._significance = self._significances()
 
-    def everywhere(self, most: int, allowed: NDArray[np.bool_] | None = None) -> list[Spot]:
-        """The spots around the `most` significant peaks, among the basins `allowed`. They do not overlap."""
-        stands_out = self._significance >= self.relief.parameters.least_significance
-        candidates = np.flatnonzero(stands_out if allowed is None else stands_out & allowed)
+    def everywhere(self, most: int) -> list[Spot]:
+        """The spots around the `most` significant peaks. They do not overlap."""
+        candidates = self._candidates()
         chosen = candidates[np.argsort(-self._significance[candidates], kind="stable")[:most]]
         spots = []
         taken = np.zeros(self.relief.image.shape, bool, order="F")
@@ -77,6 +81,16 @@ class Search:
                     spots.append(spot)
         return spots
 
+    def _candidates(self) -> NDArray[np.intp]:
+        """The basins whose peaks stand out, or are hot and wide: their own edges and neighbours pass for noise."""
+        relief, constants, basins = self.relief, self.relief.parameters, self.relief.basins
+        stands_out = self._significance >= constants.least_significance
+        is_hot = basins.heights > np.maximum(constants.wide_height * relief.unit, constants.organ_tissue * self._tissue)
+        lesser = np.flatnonzero(is_hot & ~stands_out & (basins.saddles < _LEAST_DIP * basins.heights))
+        flanks = np.median(self._sample(relief.smooth, lesser, 2, 20), axis=1)
+        stands_out[lesser] = flanks > _WIDE * basins.heights[lesser]
+        return np.flatnonzero(stands_out)
+
     def _may_be_mass(self, basin: int) -> bool:
         """Whether a peak is high enough, and has a shoulder. Without one it is a point, or a spike of noise."""
         relief, constants = self.relief, self.relief.parameters
@@ -85,12 +99,32 @@ class Search:
         return bool(is_high and shoulder > constants.shoulder * relief.unit)
 
     def _is_focus(self, spot: Spot) -> bool:
-        """Whether a spot is neither a speck, which no scanner's blur allows, nor a broad patch of warm tissue."""
+        """Whether a spot is no organ, no broad patch of warm tissue, and no speck or line finer than any blur."""
         relief, constants = self.relief, self.relief.parameters
         volume = spot.patch.size * relief.voxel_grains
+        if self._is_organ(spot):
+            return False
+        level = max(spot.background, relief.unit)
+        if spot.significance < constants.least_significance:
+            return bool(np.median(spot.patch.values(relief.smooth)) > constants.wide_contrast * level)
         if volume > constants.broad_size:
-            return spot.height > constants.broad_contrast * max(spot.background, relief.unit)
-        return volume > constants.speck_size
+            return spot.height > constants.broad_contrast * level
+        return volume > constants.speck_size and np.count_nonzero(np.ptp(spot.patch.voxels, axis=0)) > 1
+
+    def _is_organ(self, spot: Spot) -> bool:
+        """Whether a spot takes half of an organ, or a tenth of one that is avid itself, like the brain."""
+        numbers, counts = np.unique(spot.patch.values(self.organs.labels), return_counts=True)
+        avid = self.organs.numbers(*_OWN_TISSUE)
+        return any(
+            count > (0.1 if number in avid else 0.5) * self._organ_sizes[number]
+            for number, count in zip(numbers.tolist(), counts.tolist(), strict=True)
+            if number
+        )
+
+    @cached_property
+    def _organ_sizes(self) -> dict[int, int]:
+        organs = _core.Regions(self.organs.labels.ravel("F"))
+        return dict(zip(organs.labels, organs.sizes, strict=True))
 
     def at(self, voxel: Voxel) -> Spot:
         """The spot at a voxel, whether or not it stands out. The voxel may lie in its cold core or its fainter part."""
@@ -129,18 +163,17 @@ class Search:
         own = np.isin(self.organs.labels, self.organs.numbers(*EXCRETING_OR_AVID))
         return own | self._ordinary[self.relief.basins.labels]
 
-    def _ordinary_tissue(self) -> NDArray[np.bool_]:
-        """Which basins are an organ's own tissue."""
-        heights = self.relief.basins.heights
-        ordinary = np.isin(self._sites, self.organs.numbers(*_OWN_TISSUE))
+    def _tissue_levels(self) -> Doubles:
+        """For each basin, the height below which it is its organ's own tissue."""
+        levels = np.where(np.isin(self._sites, self.organs.numbers(*_OWN_TISSUE)), np.inf, -np.inf)
         every_third = (slice(None, None, 3),) * 3
         labels, smooth = self.organs.labels[every_third], self.relief.smooth[every_third]
         for number in self.organs.numbers(*_EVEN):
             if (values := smooth[labels == number]).size:
                 low, median = np.quantile(values, (0.16, 0.5))
-                level = max(self.relief.parameters.organ_tissue * median, median + 3 * (median - low))
-                ordinary |= (self._sites == number) & (heights < level)
-        return ordinary
+                above_noise = median + 3 * (median - low)
+                levels[self._sites == number] = max(self.relief.parameters.organ_tissue * median, above_noise)
+        return levels
 
     def _significances(self) -> Doubles:
         """Each peak's rise over the noise, or 0 if it has too little contrast.

@@ -1,6 +1,6 @@
 """The constants of the method.
 
-Lengths are in grains: 4 mm in people, or the voxel where that is larger, and the voxel in animals. Levels are
+Lengths are in grains: 4 mm in people, or the voxel where that is larger, and 1.1 voxels in animals. Levels are
 relative to the body's mean activity, which is an SUV of 1.
 """
 
@@ -20,6 +20,7 @@ class Parameters:
         shape_weight: The score is also multiplied by the outline's compactness to this power.
         compact: A higher compactness scores no more than this one.
         tissue_level: Outlines near or below this level score less, because they are the skin's.
+        plateau: Above this level, an outline that is not steep may lie inside a mass, and the search goes on.
         least_steepness: The search ends where the steepness falls below this share of its highest.
         mass_size: An outline of more than this volume is a mass.
         mass_steepness: The search also ends at a mass that is less steep than this, per grain.
@@ -27,13 +28,18 @@ class Parameters:
         hotter: A peak this many times the spot's own belongs to something else.
         enclosing_rays: A cold voxel is inside if this many of its 26 rays meet the spot.
         neck: Two lobes are two spots if the neck between them is thinner than this share of the smaller.
+        solid_neck: The same for a spot that is not hollow.
+        hollow: A spot is hollow if filling its deep hollows adds this share of its volume.
+        hollow_rays: A hollow is deep where this many rays meet the spot.
         edge_share: The border lies at this share of the way from the background to the highest uptake nearby.
         point_share: The same for a spot that is no wider than the blur.
         point_size: The diameter at which the share is halfway between the two.
         reach: How far "nearby" is.
         nodule: The uptake nearby counts at most as this many times the spot's upper quartile.
         least_significance: A focus rises above its surroundings by this many standard deviations of the local noise.
-        least_contrast: It also rises by this share of their activity.
+        wide_height: From this level on, a wide peak needs no significance.
+        wide_contrast: Its spot's median must then be this many times its background, and the body's mean.
+        least_contrast: Any focus also rises by this share of their activity.
         speck_size: A focus has more than this volume.
         broad_size: A focus of more than this volume also needs `broad_contrast`.
         broad_contrast: Its peak over its background, or over the body's mean if that is higher.
@@ -48,6 +54,7 @@ class Parameters:
     shape_weight: float = 1.5
     compact: float = 0.8
     tissue_level: float = 0.5
+    plateau: float = 2.6
     least_steepness: float = 0.4
     mass_size: float = 1000
     mass_steepness: float = 0.08
@@ -55,12 +62,17 @@ class Parameters:
     hotter: float = 1.1
     enclosing_rays: int = 15
     neck: float = 0.6
-    edge_share: float = 0.32
+    solid_neck: float = 0.8
+    hollow: float = 0.01
+    hollow_rays: int = 21
+    edge_share: float = 0.29
     point_share: float = 0.62
-    point_size: float = 4.0
+    point_size: float = 4.3
     reach: float = 2.5
     nodule: float = 1.4
     least_significance: float = 8.0
+    wide_height: float = 3.5
+    wide_contrast: float = 2.5
     least_contrast: float = 0.25
     speck_size: float = 2.5
     broad_size: float = 120
@@ -118,7 +130,7 @@ class Reading:
     intense: float = 3.0
     isolated: float = 0.6
     isolated_in_abdomen: float = 0.75
-    solid: float = 0.35
+    solid: float = 0.4
     round: float = 1.5
     elongated: float = 1.8
     rim: float = 0.75

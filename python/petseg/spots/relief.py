@@ -16,6 +16,7 @@ from petseg.spots.parameters import PARAMETERS, Parameters
 __all__ = ["Relief"]
 
 _PERSON_GRAIN_MM = 4.0
+_ANIMAL_GRAIN_VOXELS = 1.1
 _LARGEST_ANIMAL_VOXEL_MM = 1.3
 _RIPPLE = 0.9
 """A peak whose saddle is above this share of its height is a ripple on its neighbour."""
@@ -58,6 +59,8 @@ class Relief:
         grain_mm = float(np.cbrt(voxel_mm.prod()))
         if grain_mm > _LARGEST_ANIMAL_VOXEL_MM if person is None else person:
             grain_mm = max(grain_mm, _PERSON_GRAIN_MM)
+        else:
+            grain_mm *= _ANIMAL_GRAIN_VOXELS
         image = np.asfortranarray(image, np.float32)
         if not (known := np.isfinite(image)).all():
             image, body = np.where(known, image, np.float32(0)), body & known

@@ -11,7 +11,7 @@ from petseg._base.arrays import Box, Doubles
 from petseg.features import Mask
 from petseg.spots.basins import Basins
 
-__all__ = ["Patch", "Voxel", "compactness", "depths", "dilated", "distances", "filled", "lobe"]
+__all__ = ["Patch", "Voxel", "compactness", "depths", "dilated", "distances", "enclosure", "lobe"]
 
 Voxel = tuple[int, ...]
 """The indices (x, y, z) of a voxel."""
@@ -82,9 +82,9 @@ def dilated(image: NDArray[Any], reach: NDArray[np.intp]) -> NDArray[Any]:
     return ndimage.maximum_filter(image.T, 2 * reach[::-1] + 1).T
 
 
-def filled(mask: Mask, rays: int) -> Mask:
-    """The mask with its hollows, even open ones: the voxels from which at least `rays` of 26 rays meet it."""
-    return rays <= _core.spot_enclosure(mask.T).T
+def enclosure(mask: Mask) -> NDArray[np.uint8]:
+    """How many of 26 rays from each voxel meet the mask. It is high in a hollow, even an open one."""
+    return _core.spot_enclosure(mask.T).T
 
 
 def compactness(mask: Mask) -> float:

@@ -102,7 +102,7 @@ class Triage:
         beside = shapes.dilated(spot.patch.mask, self.relief.in_voxels(1))
         labels = self.organs.labels[spot.patch.box]
         contact = beside & np.isin(labels, self.organs.numbers("brain", *EXCRETING_OR_AVID))
-        if not contact.any() or self.organs.labels[spot.peak]:
+        if not contact.any() or self.site(spot) == "brain":
             return False
         return bool(self.relief.smooth[spot.patch.box][contact].max() > self.reading.rim * spot.height)
 

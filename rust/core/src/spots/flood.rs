@@ -26,6 +26,8 @@ pub struct Flood<'a> {
     pub offset: f32,
     /// The thresholds, falling.
     pub levels: &'a [f32],
+    /// Only below this level does a want of steepness end the flood: above it, it may be a mass's plateau.
+    pub plateau: f32,
     /// The flood ends where the steepness falls below this share of its highest so far.
     pub least_steepness: f64,
     /// An outline of more than so many voxels must also be this steep, or it is no mass but the tissue around.
@@ -80,7 +82,7 @@ impl Flood<'_> {
             job.check()?;
             let steepness = if voxels.is_empty() { 0.0 } else { fall / area };
             let is_tissue = voxels.len() > self.mass.0 && steepness < self.mass.1;
-            if is_tissue || steepness < self.least_steepness * steepest {
+            if level < self.plateau && (is_tissue || steepness < self.least_steepness * steepest) {
                 break;
             }
             steepest = steepness.max(steepest);
