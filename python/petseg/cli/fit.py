@@ -63,6 +63,8 @@ def run(
         )
         show_table(["name", *names], rows)
     facts = [f"{len(fits.fitted)} of {counted(len(fits), 'region')} fitted", f"input from {fits.source}"]
+    if measured := {name.replace("_", " "): None for blood in fits.blood.values() for name in blood.curves}:
+        facts[-1] += f" ({', '.join(measured)})"
     if fits.options.t_star is not None:
         facts.append(f"t* {fits.options.t_star:g} min (frames {fits.frames[0]} to {fits.frames[-1]})")
     facts.append(f"{'' if fits.corrected else 'not '}corrected for partial volume")

@@ -59,7 +59,7 @@ class Plot:
         return (curves - self.blood) / (1 - (self.options.blood_volume or 0))
 
     def fit(self, curve: Doubles) -> tuple[Estimate, Line] | None:
-        """One curve's parameters by ordinary least squares, and its plot. None if too few frames are usable."""
+        """One curve's parameters by ordinary least squares, and its plot. None if no line can be drawn."""
         model, tissue = self.options.model, self.tissue(curve)
         before, own = self._integration_weights()
         integral = np.cumsum(own * tissue + before * np.roll(tissue, 1))
@@ -67,10 +67,12 @@ class Plot:
         shown = divisor > 0
         x, y = (np.divide(top, divisor, out=np.full_like(top, np.nan), where=shown) for top in (self.area, numerator))
         used = (np.arange(len(curve)) >= self.first) & (shown | (model == "ma1"))
-        if used.sum() < FEWEST_FRAMES:
+        if (used & shown).sum() < FEWEST_FRAMES:
             return None
         if model == "ma1":
             (a, b), covariance = _regress(np.column_stack([self.area, integral])[used], tissue[used])
+            if abs(b) < 1e-12:
+                return None
             slope, intercept = -a / b, 1 / b
             derivatives = np.array([[-1 / b, a / b**2], [0, -1 / b**2]])
             covariance = derivatives @ covariance @ derivatives.T

@@ -81,7 +81,9 @@ def _fit_lines(members: list[Fit], kind: Supply, problem: Problem, frames: Frame
     for member in members:
         found = plot.fit(np.asarray(member.measured))
         if found is None:
-            fits.append(replace(member, note="Too few frames after t* have activity in both it and its input."))
+            fits.append(
+                replace(member, note="No line fits: too few frames after t* have activity in it and its input.")
+            )
         else:
             estimate, line = found
             fits.append(replace(member, model=plot.options.model, input=feed.name, line=line, **estimate._asdict()))

@@ -72,7 +72,8 @@ def _section(every: list[Fits]) -> Markup:
 
 def _card(fit: Fit, fits: Fits) -> dict[str, Any]:
     if line := fit.line:
-        x, y, used, titles = line.x, line.y, line.used, _AXES[fits.model]
+        x, y, titles = line.x, line.y, _AXES[fits.model]
+        used = line.used & np.isfinite(x + y)  # MA1 also uses frames without activity, which have no point
         model_x = np.array([0, x[used].max()])
         model_y = line.intercept + line.slope * model_x
         across = Scale(x[used], is_root=False)
