@@ -19,15 +19,13 @@ __all__ = ["rescued"]
 
 MIXED = 90
 """Seconds after the injection from which blood is the same everywhere, and changes slowly."""
-SPILL_ERROR, BRIDGE_ERROR = 0.04, 0.12
-"""The relative errors of the spill that is taken off one frame, and of a curve drawn between samples."""
 
 
 def rescued(scan: Scan, reading: Reading | None, samples: Blood | None, population: Blood | None) -> tuple[Blood, str]:
     """The whole curve, corrected for decay, and a sentence on how it was made.
 
-    Samples calibrate the spill: blood = corrected - a * spill, with `a` fitted to them. Where the image is unusable or
-    mostly spill, the curve follows the scaled `population`, or else a power law of time between the samples.
+    Samples within the sound frames calibrate the spill: blood = corrected - a * spill, with `a` fitted to them. In the
+    other frames the curve follows the scaled `population`, or else a power law of time through the samples.
     """
     timing, acquisition = scan.require_timing("The input function"), Acquisition.of(scan.metadata)
     since, decay = scan.since_injection("The input function"), acquisition.frames(timing.start, timing.duration)
@@ -37,7 +35,7 @@ def rescued(scan: Scan, reading: Reading | None, samples: Blood | None, populati
     if samples is not None:
         samples = on_scan_terms(samples, acquisition, scan.units)
         seconds, sampled = _late_samples(samples, acquisition, since)
-        image = _calibrated(image, spill, since, seconds, sampled, samples.source)
+        image = _calibrated(image, spill, since, sound, seconds, sampled, samples.source)
 
     earlier = []
     if population is not None:
@@ -47,7 +45,6 @@ def rescued(scan: Scan, reading: Reading | None, samples: Blood | None, populati
             scale, anchor = sampled.sum() / shape(seconds / 60).sum(), samples.source
         else:
             scale, anchor = _scale_to_image(image, means, since, sound), "the image"
-            image = np.where(sound, image, np.nan)
         bridge, how = scale * means, f"{population.source}, scaled to {anchor}"
         before = shape.knots[60 * shape.knots < since.start[0] - 0.5]
         if len(before) > 1:
@@ -56,10 +53,7 @@ def rescued(scan: Scan, reading: Reading | None, samples: Blood | None, populati
         assert samples is not None
         bridge, how = _power_law(image, since, sound, seconds, sampled), samples.source
 
-    doubt = np.where(sound, 0, SPILL_ERROR * spill / np.maximum(bridge, 1e-30))
-    trust = np.where(np.isfinite(image), 1 / (1 + (doubt / BRIDGE_ERROR) ** 2), 0)
-    values = trust * np.nan_to_num(image) + (1 - trust) * bridge
-    frames = Blood.from_frames(timing, values, units=scan.units)
+    frames = Blood.from_frames(timing, np.where(sound, image, bridge), units=scan.units)
     blood = joined([frames, *earlier, *_fractions(samples, population, acquisition)])
     blood = replace(blood, decay_corrected=True, decay_time=acquisition.decay_reference, source="the image")
     return blood, f"The blood curve was completed with {how}."
@@ -82,9 +76,15 @@ def _late_samples(samples: Blood, acquisition: Acquisition, timing: Timing) -> t
 
 
 def _calibrated(
-    image: Doubles, spill: Doubles, timing: Timing, seconds: Doubles, sampled: Doubles, source: str
+    image: Doubles,
+    spill: Doubles,
+    timing: Timing,
+    sound: NDArray[np.bool_],
+    seconds: Doubles,
+    sampled: Doubles,
+    source: str,
 ) -> Doubles:
-    """The image's curve less that multiple of the spill which brings it nearest to the samples."""
+    """The image's curve less that multiple of the spill which brings it nearest to the samples in sound frames."""
     known = np.isfinite(image)
     seen = seconds <= timing.end[known].max(initial=-np.inf)
     if not seen.any():
@@ -96,7 +96,8 @@ def _calibrated(
             f"The samples in {source} average {sampled[seen].mean():.3g} where the image shows {shown.mean():.3g}, "
             "which spill cannot explain. Check their units, their times and their correction for decay."
         )
-    return image - spill * (spilt @ excess) / max(spilt @ spilt, 1e-30)
+    within = seconds[seen] <= timing.end[sound].max(initial=-np.inf)
+    return image - spill * (spilt @ (excess * within)) / max(spilt @ (spilt * within), 1e-30)
 
 
 def _power_law(image: Doubles, timing: Timing, sound: NDArray[np.bool_], seconds: Doubles, sampled: Doubles) -> Doubles:
@@ -104,7 +105,7 @@ def _power_law(image: Doubles, timing: Timing, sound: NDArray[np.bool_], seconds
     if sound.all():
         return image
     # The anchor must lie past the bolus, even if spill has begun by then.
-    past = np.flatnonzero(np.isfinite(image) & (timing.start >= timing.end[np.nanargmax(image)] + 15))
+    past = np.flatnonzero(np.isfinite(image) & (timing.start >= timing.end[np.where(sound, image, 0).argmax()] + 15))
     last = past[timing.end[past] <= max(timing.end[sound].max(initial=0), timing.end[past[:1]].max(initial=0) + 30)]
     last = last[timing.middle[last] >= 0.5 * timing.middle[last].max(initial=0)]
     if not len(last) or not (level := np.average(image[last], weights=timing.duration[last])) > 0:
