@@ -3,9 +3,8 @@
     python benchmarks/pvc.py speed CASE_STEM:FWHM
     python benchmarks/pvc.py memory CASE_STEM:FWHM
     python benchmarks/pvc.py accuracy CASE_STEM:FWHM ...          with the true tissues as labels
-    python benchmarks/pvc.py whole-job CASE_STEM:FWHM ... [--method M]      with petseg's own segments
     python benchmarks/pvc.py reference FOLDER:FWHM                pet.nii.gz, labels.nii.gz and petpvc_means.tsv
-    python benchmarks/pvc.py nema DICOM_FOLDER:FWHM               a scan of the NEMA phantom; FWHM may be "fit"
+    python benchmarks/pvc.py nema DICOM_FOLDER:FWHM               a scan of the NEMA phantom; FWHM may be "auto"
 
 A case is a simulated STEM_pet.nii with STEM_tissues.nii.gz and STEM_true_tacs.tsv.
 """
@@ -86,28 +85,6 @@ def accuracy(stem, fwhm):
         yield name, *errors(petseg.correct(scan, tissues, fwhm, **options), matches, areas)
 
 
-def whole_job(stem, fwhm, method=None):
-    """Each tissue is judged by the one segment that overlaps it best, and is found if their Jaccard is 0.3 or more."""
-    scan, tissues, areas = load(stem)
-    segments = petseg.segment(scan, method=method).segmentation
-    overlaps = {}
-    for label, size in tissues.sizes.items():
-        shared = np.bincount(segments.labels[tissues.labels == label])
-        jaccard = {n: shared[n] / (size + segments.sizes[n] - shared[n]) for n in np.flatnonzero(shared[1:]) + 1}
-        if jaccard:
-            overlaps[tissues.name(label)] = max(jaccard.items(), key=lambda item: item[1])
-    every = {name: label for name, (label, _) in overlaps.items()}
-    found = {name: label for name, (label, jaccard) in overlaps.items() if jaccard >= 0.3}
-    for name, options in list(VARIANTS.items())[:3]:
-        correction = petseg.correct(scan, segments, fwhm, **options)
-        yield (
-            name,
-            f"{len(found)} of {len(every)}",
-            *errors(correction, found, areas),
-            *errors(correction, every, areas),
-        )
-
-
 def reference(folder, fwhm):
     peer = read_table(f"{folder}/petpvc_means.tsv")
     truth = peer.numbers(peer.find("true"))[1:]
@@ -139,15 +116,11 @@ def nema(folder, fwhm):
         labels[within(centre, diameter / 2)] = diameter
         free &= ~within(centre, diameter / 2 + 20)
 
-    def misfit(width):
-        model = petseg.filters.gaussian((labels == 37)[box], width * SIGMA_PER_FWHM / voxel)
-        return -np.corrcoef(model.ravel(), image[box].ravel())[0, 1]
-
-    if fwhm == "fit":  # from the edge of the largest sphere alone, so that the agreement is not fitted
-        box = petseg.features.bounding_box(labels == 37, 3)
-        fwhm = min(np.arange(2, 12, 0.1).round(1), key=misfit)
     correction = petseg.correct(scan, labels, fwhm)
-    for name, curves in {"uncorrected": correction.uncorrected, f"gtm, {fwhm} mm": correction.curves}.items():
+    for name, curves in {
+        "uncorrected": correction.uncorrected,
+        f"gtm, {correction.options}": correction.curves,
+    }.items():
         means = curves.values[0] / curves.values[0, -1]
         yield name, *map(float, means), 100 * float(means.std(ddof=1) / means.mean())
 
@@ -156,10 +129,6 @@ TABLES = {
     "speed": (speed, ["method", "SciPy GTM s", "petseg s", "ratio"]),
     "memory": (memory, ["labels", "whole process s", "peak GiB"]),
     "accuracy": (accuracy, ["method", "median AUC error %, uncorrected", "corrected"]),
-    "whole-job": (
-        whole_job,
-        ["method", "found", "found: uncorrected %", "corrected", "all: uncorrected %", "corrected"],
-    ),
     "reference": (reference, ["method", "PETPVC's worst error %", "petseg's"]),
     "nema": (nema, ["means", "10 mm", "13", "17", "22", "28", "37", "variation %"]),
 }
@@ -168,7 +137,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("inputs", nargs="+", metavar="PATH:FWHM")
-    parser.add_argument("--method", default=argparse.SUPPRESS, help="how whole-job segments")
     options = vars(parser.parse_args())
     measure, header = TABLES[options.pop("table")]
     inputs = [given.rsplit(":", 1) for given in options.pop("inputs")]

@@ -269,3 +269,88 @@ def test_new_curves_take_the_corrections_of_the_old_ones_away(cli, nifti, tmp_pa
     assert (len(list(out.glob("*pvc-gtm*"))), len(list(out.glob("*pvc-sgtm_tacs.tsv")))) == (0, 1)
     assert cli("tacs", pet, atlas, "-o", out, "--force").status == 0
     assert not list(out.glob("*pvc*"))
+
+
+def body_with_organs(fwhm, noise=0.0):
+    shape = (64, 64, 64)
+    organs = [((32, 32, 32), 27, 1), ((22, 32, 25), 9, 4), ((42, 32, 42), 5, 6), ((40, 22, 25), 3, 3)]
+    sharp = sum(level * ball(centre, radius, shape) for centre, radius, level in organs).astype(float)
+    image = ndimage.gaussian_filter(sharp, np.divide(fwhm, 2.3548))
+    return (image + noise * np.sqrt(image) * np.random.default_rng(0).normal(size=shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("fwhm", "noise"), [(2, 0), (3, 0.15), (5, 0.15), ((2, 3, 4), 0)])
+def test_the_resolution_is_measured_without_labels(fwhm, noise):
+    found = pvc.measure_fwhm(body_with_organs(fwhm, noise), np.full(3, 2.0))
+    np.testing.assert_allclose(found, 2 * np.broadcast_to(fwhm, 3), rtol=0.1)
+
+
+def test_a_mask_and_nan_are_not_taken_for_sharp_edges():
+    image = body_with_organs(4, 0.1) * ball((32, 32, 32), 22, (64, 64, 64))
+    image[:6] = np.nan
+    np.testing.assert_allclose(pvc.measure_fwhm(image, np.ones(3)), 4, rtol=0.1)
+
+
+@pytest.mark.parametrize("kind", ["noise", "blob", "even", "zero", "unblurred"])
+def test_an_image_without_blurred_edges_has_no_resolution(kind):
+    images = {
+        "noise": lambda: 10 + ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(40, 40, 40)), 1),
+        "blob": lambda: np.exp(-((np.indices((40, 40, 40)) - 20) ** 2).sum(axis=0) / 100),
+        "even": lambda: np.ones((40, 40, 40)),
+        "zero": lambda: np.zeros((40, 40, 40)),
+        "unblurred": lambda: body_with_organs(0),
+    }
+    with pytest.raises(PetsegError, match=r"Cannot measure.*Give --fwhm in mm"):
+        pvc.measure_fwhm(images[kind]().astype(np.float32), np.ones(3))
+
+
+def test_a_measured_fwhm_corrects_and_is_recorded(cli, nifti, tmp_path):
+    pet = nifti("a_pet.nii", body_with_organs(4, 0.1), np.diag([2, 2, 2, 1]))
+    organ = nifti("organ.nii", ball((42, 32, 42), 5, (64, 64, 64)).astype("u1"), np.diag([2, 2, 2, 1]))
+    run = cli("pvc", pet, organ, "--fwhm", "auto", "-o", tmp_path / "out")
+    assert "(measured)" in run.out + run.err
+    recorded = json.loads(next(tmp_path.glob("out/*pvc-gtm_tacs.json")).read_text())["PartialVolumeCorrection"]
+    assert recorded["FWHMMeasured"]
+    assert recorded["FWHM"] == pytest.approx([8] * 3, rel=0.1)
+    assert read_table(next(tmp_path.glob("out/*pvc-gtm_tacs.tsv"))).numbers(2)[0] == pytest.approx(7, rel=0.05)
+
+
+@pytest.mark.parametrize("voxel_mm", [1, 3])
+def test_a_fwhm_in_centimetres_is_refused(voxel_mm):
+    scan = Scan.from_array(body_with_organs(6.5 / voxel_mm), np.diag([voxel_mm] * 3 + [1]))
+    with pytest.raises(PetsegError, match="in cm"):
+        petseg.correct(scan, ball((42, 32, 42), 5, (64, 64, 64)), 0.65)
+
+
+def test_spill_and_sensitivity_agree_with_their_definitions(labels):
+    frame = blur(activity(labels, LEVELS[0], 1))
+    with pytest.warns(UserWarning):
+        found, wider = (petseg.correct(scan_of(frame), labels, width) for width in (FWHM, np.multiply(FWHM, 1.1)))
+    quality = found.quality
+    changes = wider.curves.values[0] / found.curves.values[0] - 1
+    np.testing.assert_allclose([each.fwhm_sensitivity for each in quality.values()], changes, rtol=0.25)
+    for label, level in zip((2, 5, 9), LEVELS[0], strict=False):
+        own = blur(level * (labels == label))[labels == label].mean()
+        assert quality[label].spill == pytest.approx(1 - own / frame[labels == label].mean(), abs=1e-3)
+
+
+def test_a_pool_that_is_sound_early_and_drowned_late_is_unreliable(labels):
+    early, late = ([1, 9, 1, 1], 0.5), ([9, 0.3, 1, 1], 0.5)
+    scan = scan_of(*(blur(activity(labels, *frame)) for frame in (early, early, early, late)))
+    named = Segmentation(labels, scan.grid, {2: "wall", 5: "cavity", 9: "hot_spot_1"})
+    with pytest.warns(UserWarning, match="Unreliable") as caught:
+        found = petseg.correct(scan, named, FWHM)
+    assert found.quality[5].late_spill > 0.9 > 0.3 > found.quality[5].spill
+    assert found.quality[2].reliable
+    assert {5, 9} <= found.unreliable.keys()
+    assert [str(warning.message).rpartition(": ")[2] for warning in caught] == ["cavity."]
+
+
+def test_a_region_named_as_blood_must_clear(labels):
+    frames = [blur(activity(labels, [level, 1, 1, 1], 1)) for level in (1, 2, 3, 4, 5)]
+    scan = scan_of(*frames)
+    with pytest.warns(UserWarning, match="Named as blood"):
+        assert petseg.correct(scan, Segmentation(labels == 2, scan.grid, {1: "blood_pool"}), FWHM).unreliable
+    assert not petseg.correct(
+        scan_of(*frames[::-1]), Segmentation(labels == 2, scan.grid, {1: "aorta"}), FWHM
+    ).unreliable

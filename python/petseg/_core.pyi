@@ -42,10 +42,10 @@ def surround(
     labels: NDArray[np.uint32], regions: list[int], thickness: list[float], layers: int, out: NDArray[np.uint32]
 ) -> None: ...
 def spread(
-    pieces: NDArray[np.uint32], samples: NDArray[np.uint32], count: int, taps: list[list[float]]
+    domains: NDArray[np.uint32], samples: NDArray[np.uint32], count: int, taps: list[list[float]]
 ) -> NDArray[np.float64]: ...
 def keep_inner(
-    pieces: NDArray[np.uint32],
+    domains: NDArray[np.uint32],
     samples: NDArray[np.uint32],
     count: int,
     regions: int,
@@ -53,10 +53,10 @@ def keep_inner(
     taps: list[list[float]],
 ) -> None: ...
 def paint(
-    pieces: NDArray[np.uint32], levels: list[float], frame: NDArray[np.float32], model: NDArray[np.float32]
+    domains: NDArray[np.uint32], levels: list[float], frame: NDArray[np.float32], model: NDArray[np.float32]
 ) -> None: ...
 def sharpen(
-    pieces: NDArray[np.uint32], frame: NDArray[np.float32], model: NDArray[np.float32], blurred: NDArray[np.float32]
+    domains: NDArray[np.uint32], frame: NDArray[np.float32], model: NDArray[np.float32], blurred: NDArray[np.float32]
 ) -> None: ...
 
 # lma.rs

@@ -19,7 +19,7 @@ from petseg.model.segmentation import Labels, Segmentation
 from petseg.pvc.domains import Domains
 from petseg.pvc.images import Sharpener
 from petseg.pvc.options import Options
-from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, doubts
+from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, contradicts_name, doubts
 from petseg.pvc.unmixing import unmix
 
 MAX_REGIONS = 2000
@@ -107,8 +107,10 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
         solution = _bridge_gaps(means[:, known], transfer) @ unmixing.weights.T
         whole = domains.spread(domains.image) if symmetric or options.inner_percent < 100 else spread
 
+    with runtime.stage("Judging the corrected curves"):
         mixing = domains.transfer(whole, known + 1)[0] if symmetric else transfer
         own = solution * mixing.diagonal()
+        # To first order, a change in the transfer matrix acts like the opposite change in the measured means.
         wider = domains.transfer(domains.spread(samples, twice=symmetric, scale=1 + FWHM_STEP), known + 1)[0]
         change = solution @ (transfer - wider).T @ unmixing.weights.T
         surroundings = solution @ domains.surroundings(known + 1).T
@@ -120,19 +122,25 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
     if options.makes_image:
         free = np.isin(np.arange(domains.n_regions), solved[unmixing.partners[: len(solved)] < 0])
         with runtime.stage("Correcting the image"):
-            values, image = _correct_image(scan, domains, levels, free if options.method == "yang" else None)
+            sharpener = Sharpener(domains, whole[1:, 1:] / np.maximum(whole[1:].sum(axis=1, keepdims=True), 1))
+            values, image = sharpener.correct(scan, levels, free if options.method == "yang" else None)
 
+    since_injection = scan.timing and scan.since_injection("A correction")
     quality = {label: Quality(label, segmentation.name(label), "empty") for label in _all_labels(segmentation)}
     for place, region in enumerate(solved):
         label, name, partner = uncorrected.labels[region], uncorrected.names[region], unmixing.partners[place]
         if not complete[place]:
             quality[label] = Quality(label, name, "gaps")
             continue
+        figures = {figure: float(column[place]) for figure, column in doubt._asdict().items()}
+        if segmentation.columns.get("evidence", {}).get(label) == "inferred":
+            figures["uncertainty"] *= BUDGET.inferred
         found: dict[Status, bool] = {
             "inseparable": partner >= 0,
             "negative": values[:, region].sum() < -0.1 * uncorrected.values[:, region].sum() < 0,
             "tiny": uncorrected.volumes_mm3[region] < options.resolution_mm3,
-            "unreliable": doubt.uncertainty[place] > BUDGET.limit,
+            "not_blood": contradicts_name(name, values[:, region], since_injection),
+            "unreliable": figures["uncertainty"] > BUDGET.limit,
             "ok": True,
         }
         quality[label] = Quality(
@@ -142,7 +150,7 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
             recovery=float(whole[region + 1, region + 1] / whole[region + 1].sum()),
             noise_gain=float(np.sqrt(unmixing.variance[place] * totals.counts[:, region].max())),
             inseparable_from=None if partner < 0 else _domain_name(known[partner], uncorrected),
-            **{figure: float(column[place]) for figure, column in doubt._asdict().items()},
+            **figures,
         )
 
     condition = min(np.linalg.cond(transfer[: len(solved), : len(solved)]), 1 / np.finfo(float).eps)
@@ -216,18 +224,6 @@ def _bridge_gaps(means: Doubles, transfer: Doubles) -> Doubles:
     seen = np.isfinite(means)
     values = np.where(seen, means, 0)
     return np.where(seen, means, values @ transfer.T / np.maximum(seen @ transfer.T, 1e-12))
-
-
-def _correct_image(
-    scan: Scan, domains: Domains, levels: Doubles, free: NDArray[np.bool_] | None
-) -> tuple[Doubles, Scan]:
-    """The regions' means in the corrected image, and that image. Yang's method first iterates the `free` regions."""
-    sharpener, levels, means = Sharpener(domains), levels.copy(), []
-    for index, frame in enumerate(scan.frames()):
-        if free is not None:
-            levels[index] = sharpener.converge(frame, levels[index], free)
-        means.append(sharpener.region_means(frame, levels[index]))
-    return np.array(means), sharpener.scan(scan, levels)
 
 
 def _all_labels(segmentation: Segmentation) -> list[int]:

@@ -14,42 +14,59 @@ from petseg.filters import gaussian
 from petseg.model.scan import Scan, Volume
 from petseg.pvc.domains import Domains
 
-TOLERANCE = 1e-5
-"""Yang's iteration ends when no level moves by more than this share of its size."""
+TOLERANCE = 1e-3
+"""Yang's iteration ends when no level moves by more than this share of its size. A tenth of that is left."""
 
 MAX_ROUNDS = 100
 
 
 class Sharpener:
-    """Corrects frames, working only in the box that the domains reach. Levels are indexed by domain, from 1."""
+    """Corrects frames, working only in the box that the domains reach.
 
-    def __init__(self, domains: Domains) -> None:
-        self._sigma, self._n_regions = domains.sigma, domains.n_regions
+    Levels have a value for each domain, and `transfer` is the domains' transfer matrix.
+    """
+
+    def __init__(self, domains: Domains, transfer: Doubles) -> None:
+        self._sigma, self._n_regions, self._transfer = domains.sigma, domains.n_regions, transfer
         self._box = bounding_box(domains.image > 0, len(_core.gaussian_taps(domains.sigma.max())) // 2)
         self._domains = domains.image[self._box].ravel("F")
         self._regions = _core.Regions(self._domains)
 
-    def region_means(self, frame: Volume, levels: Doubles) -> Doubles:
-        """Each region's mean in the corrected frame."""
-        return self._means(self._sharpen(np.asfortranarray(frame[self._box]), levels))
+    def correct(self, scan: Scan, levels: Doubles, free: NDArray[np.bool_] | None) -> tuple[Doubles, Scan]:
+        """The regions' means in the corrected image, and that image. Yang's method iterates the `free` regions."""
+        levels, means = levels.copy(), []
+        for frame, own in zip(scan.frames(), levels, strict=True):
+            part = np.asfortranarray(frame[self._box])
+            means.append(self._means(self._sharpen(part, own)) if free is None else self._converge(part, own, free))
+        return np.array(means), self._scan(scan, levels)
 
-    def converge(self, frame: Volume, levels: Doubles, free: NDArray[np.bool_]) -> Doubles:
-        """Iterative Yang: the levels at which the `free` regions' means in the corrected frame are those levels."""
-        part, levels = np.asfortranarray(frame[self._box]), levels.copy()
-        regions = levels[: self._n_regions]
-        measured = self._means(part)
-        free = free & (measured > 0)
+    def _converge(self, part: Volume, levels: Doubles, free: NDArray[np.bool_]) -> Doubles:
+        """Iterative Yang: change `levels` until they are the `free` regions' means in the corrected frame.
+
+        A plain round removes only the share of a region's error that the blur leaves inside it. The inverse of the
+        transfer matrix removes nearly all, as in Newton's method, and leads to the same fixed point.
+        """
+        regions, measured = levels[: self._n_regions], self._means(part)
+        chosen = np.flatnonzero(free & (measured > 0))
+        # A level of zero would stay there whatever the frame holds.
+        start = np.maximum(regions[chosen], 0.01 * measured[chosen])
+        rows, means = self._transfer[chosen], measured.copy()
 
         def step(values: Doubles) -> Doubles:
-            regions[free] = values
-            return np.maximum(self._means(self._sharpen(part, levels))[free], 0)
+            regions[chosen] = values
+            means[:] = self._means(self._sharpen(part, levels))
+            plain, blurred = np.maximum(means[chosen], 0), rows @ np.maximum(levels, 0)
+            # Levels that sink towards zero have no root for Newton's method to find.
+            firm = values > 0.05 * blurred
+            excess = blurred[firm] * (plain[firm] / values[firm] - 1)
+            newton = values[firm] + np.linalg.solve(rows[np.ix_(firm, chosen[firm])], excess)
+            plain[firm] = np.clip(newton, values[firm] / 4, values[firm] * 4)
+            return plain
 
-        # A level of zero would stay there whatever the frame holds.
-        start = np.maximum(regions[free], 0.01 * measured[free])
-        regions[free] = _fixed_point(step, start, np.maximum(start, measured[free]))
-        return levels
+        regions[chosen] = means[chosen] = _fixed_point(step, start, np.maximum(start, measured[chosen]))
+        return means
 
-    def scan(self, scan: Scan, levels: Doubles) -> Scan:
+    def _scan(self, scan: Scan, levels: Doubles) -> Scan:
         """The corrected scan, whose frames are made as they are read. Voxels without a value become zero."""
 
         def read() -> Iterator[Volume]:
@@ -74,7 +91,7 @@ class Sharpener:
 
 
 def _fixed_point(step: Callable[[Doubles], Doubles], start: Doubles, scale: Doubles) -> Doubles:
-    """Iterate `step` with Anderson's acceleration, since small cold regions take hundreds of plain rounds."""
+    """Iterate `step` until it settles. Anderson's acceleration helps cold regions, which converge slowly."""
     values = start
     results: list[Doubles] = []
     moves: list[Doubles] = []

@@ -1,10 +1,9 @@
 """How far a corrected curve can be trusted.
 
 A correction is exact only for a Gaussian blur of known width, true borders and even regions. What it gets wrong
-otherwise grows with three things that can be measured, each as a share of the region's corrected activity:
+otherwise grows with two things that can be measured, each as a share of the region's corrected activity:
 
     sensitivity   the change when the FWHM is 10% larger
-    spill         the activity that its neighbours add, which is uncertain where they are uneven
     surroundings  the activity within a few FWHM, which reaches it by scatter and by the tails of the blur
 
 Their weighted sum is the curve's uncertainty. It is taken over the whole scan and over its last quarter, since a
@@ -19,9 +18,9 @@ import numpy as np
 from petseg._base.arrays import Doubles
 from petseg.model.timing import Timing
 
-__all__ = ["BUDGET", "FWHM_STEP", "PROBLEMS", "Doubts", "Quality", "Status", "doubts"]
+__all__ = ["BUDGET", "FWHM_STEP", "PROBLEMS", "Doubts", "Quality", "Status", "contradicts_name", "doubts"]
 
-Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny", "unreliable"]
+Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny", "not_blood", "unreliable"]
 
 PROBLEMS: dict[Status, str] = {
     "empty": "No corrected curve, for lack of voxels with a value: {}.",
@@ -30,19 +29,28 @@ PROBLEMS: dict[Status, str] = {
     "away: {}. Merge them, or use fewer regions.",
     "negative": "Corrected to below zero: {}. The FWHM may be too large, or a neighbour's border misplaced.",
     "tiny": "Smaller than the resolution, so the correction depends much on the outline and the FWHM: {}.",
+    "not_blood": "Named as blood, but highest late in the scan, so mostly the tissue around it: {}.",
     "unreliable": "Unreliable even after correction, because of spill from brighter tissue or a thin shape: {}.",
 }
 
 FWHM_STEP = 0.1
+_BLOOD = ("blood_pool", "aorta")
 
 
 class Budget(NamedTuple):
-    """The weight of each source of doubt, and the uncertainty above which a curve is unreliable."""
+    """How doubt is weighed. `python benchmarks/trust.py quality` shows how well it marks the curves that are off.
+
+    Attributes:
+        sensitivity: Its weight.
+        surroundings: Their weight.
+        inferred: The factor for an outline that the image does not show, but that follows from its neighbours.
+        limit: The uncertainty above which a curve is unreliable.
+    """
 
     sensitivity: float = 0.5
-    spill: float = 0.02
     surroundings: float = 0.1
-    limit: float = 0.2
+    inferred: float = 2.0
+    limit: float = 0.175
 
 
 BUDGET = Budget()
@@ -94,6 +102,7 @@ class Quality:
             "inseparable": f"it cannot be told from {self.inseparable_from}",
             "negative": "it is corrected to below zero",
             "tiny": "it is smaller than the resolution",
+            "not_blood": "it is highest late in the scan, which blood is not",
             "unreliable": "spill has spoilt it",
         }.get(self.status)
 
@@ -127,12 +136,16 @@ def doubts(
 
     spill = np.clip(_share(spilt, own + spilt), 0, 1)
     sensitivity = _share(change, levels)
-    uncertainty = (
-        BUDGET.sensitivity * abs(sensitivity)
-        + BUDGET.spill * abs(_share(spilt, own))
-        + BUDGET.surroundings * abs(_share(surroundings, levels))
-    )
+    uncertainty = BUDGET.sensitivity * abs(sensitivity) + BUDGET.surroundings * abs(_share(surroundings, levels))
     return Doubts(spill[0], spill[1], sensitivity[0], uncertainty.max(axis=0))
+
+
+def contradicts_name(name: str, curve: Doubles, timing: Timing | None) -> bool:
+    """Whether a region that is named as blood does not clear as blood does. `timing` counts from the injection."""
+    if timing is None or not name.startswith(_BLOOD) or timing.start[0] > 30 or timing.end[-1] < 240:
+        return False
+    early = timing.start < 180
+    return bool(early.any() and not early.all() and curve[~early].max() > curve[early].max())
 
 
 def _share(part: Doubles, whole: Doubles) -> Doubles:

@@ -24,52 +24,52 @@ fn surround(
 #[pyfunction]
 fn spread<'py>(
     py: Python<'py>,
-    pieces: PyReadonlyArray3<u32>,
+    domains: PyReadonlyArray3<u32>,
     samples: PyReadonlyArray3<u32>,
     count: usize,
     taps: [Vec<f32>; 3],
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (pieces, samples) = (pieces.as_array(), samples.as_array());
-    Ok(job::run(py, |job| pvc::spread(pieces, samples, count, &taps, job))?.into_pyarray(py))
+    let (domains, samples) = (domains.as_array(), samples.as_array());
+    Ok(job::run(py, |job| pvc::spread(domains, samples, count, &taps, job))?.into_pyarray(py))
 }
 
 #[pyfunction]
 fn keep_inner(
     py: Python<'_>,
-    pieces: PyReadonlyArray3<u32>,
+    domains: PyReadonlyArray3<u32>,
     mut samples: PyReadwriteArray3<u32>,
     count: usize,
     regions: usize,
     fraction: f64,
     taps: [Vec<f32>; 3],
 ) -> PyResult<()> {
-    let (pieces, samples) = (pieces.as_array(), samples.as_array_mut());
-    job::run(py, |job| pvc::keep_inner(pieces, samples, count, regions, fraction, &taps, job))
+    let (domains, samples) = (domains.as_array(), samples.as_array_mut());
+    job::run(py, |job| pvc::keep_inner(domains, samples, count, regions, fraction, &taps, job))
 }
 
 #[pyfunction]
 fn paint(
     py: Python<'_>,
-    pieces: PyReadonlyArray1<u32>,
+    domains: PyReadonlyArray1<u32>,
     levels: Vec<f32>,
     frame: PyReadonlyArray1<f32>,
     mut model: PyReadwriteArray1<f32>,
 ) -> PyResult<()> {
-    let (pieces, frame, model) = (pieces.as_slice()?, frame.as_slice()?, model.as_slice_mut()?);
-    job::run(py, |_| pvc::paint(pieces, &levels, frame, model))
+    let (domains, frame, model) = (domains.as_slice()?, frame.as_slice()?, model.as_slice_mut()?);
+    job::run(py, |_| pvc::paint(domains, &levels, frame, model))
 }
 
 #[pyfunction]
 fn sharpen(
     py: Python<'_>,
-    pieces: PyReadonlyArray1<u32>,
+    domains: PyReadonlyArray1<u32>,
     frame: PyReadonlyArray1<f32>,
     model: PyReadonlyArray1<f32>,
     mut blurred: PyReadwriteArray1<f32>,
 ) -> PyResult<()> {
-    let (pieces, frame, model) = (pieces.as_slice()?, frame.as_slice()?, model.as_slice()?);
+    let (domains, frame, model) = (domains.as_slice()?, frame.as_slice()?, model.as_slice()?);
     let blurred = blurred.as_slice_mut()?;
-    job::run(py, |_| pvc::sharpen(pieces, frame, model, blurred))
+    job::run(py, |_| pvc::sharpen(domains, frame, model, blurred))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -7,19 +7,19 @@ use crate::{Result, ensure};
 
 const CHUNK: usize = 1 << 14;
 
-/// The model of a frame: each piece at its level, and the measured value where there is no piece.
+/// The model of a frame: each domain at its level, and the measured value where there is no domain.
 ///
 /// Levels are taken to be at least zero, which keeps the ratio in [`sharpen`] bounded.
-pub fn paint(pieces: &[u32], levels: &[f32], frame: &[f32], model: &mut [f32]) -> Result<()> {
+pub fn paint(domains: &[u32], levels: &[f32], frame: &[f32], model: &mut [f32]) -> Result<()> {
     ensure!(
-        pieces.len() == frame.len() && model.len() == frame.len(),
-        "The pieces, the frame and the model differ in size."
+        domains.len() == frame.len() && model.len() == frame.len(),
+        "The domains, the frame and the model differ in size."
     );
-    let chunks = (model.par_chunks_mut(CHUNK), pieces.par_chunks(CHUNK), frame.par_chunks(CHUNK));
-    chunks.into_par_iter().for_each(|(model, pieces, frame)| {
-        for ((model, &piece), &measured) in model.iter_mut().zip(pieces).zip(frame) {
+    let chunks = (model.par_chunks_mut(CHUNK), domains.par_chunks(CHUNK), frame.par_chunks(CHUNK));
+    chunks.into_par_iter().for_each(|(model, domains, frame)| {
+        for ((model, &domain), &measured) in model.iter_mut().zip(domains).zip(frame) {
             let level =
-                levels.get((piece as usize).wrapping_sub(1)).map_or(measured, |&level| level);
+                levels.get((domain as usize).wrapping_sub(1)).map_or(measured, |&level| level);
             *model = if level > 0.0 && level.is_finite() { level } else { 0.0 };
         }
     });
@@ -28,17 +28,17 @@ pub fn paint(pieces: &[u32], levels: &[f32], frame: &[f32], model: &mut [f32]) -
 
 /// Turn the `blurred` model into the corrected frame.
 ///
-/// The frame stays as measured outside the pieces, and where the model has no activity within reach.
-pub fn sharpen(pieces: &[u32], frame: &[f32], model: &[f32], blurred: &mut [f32]) -> Result<()> {
+/// The frame stays as measured outside the domains, and where the model has no activity within reach.
+pub fn sharpen(domains: &[u32], frame: &[f32], model: &[f32], blurred: &mut [f32]) -> Result<()> {
     ensure!(
-        [pieces.len(), model.len(), blurred.len()] == [frame.len(); 3],
-        "The pieces, the frame and the model differ in size."
+        [domains.len(), model.len(), blurred.len()] == [frame.len(); 3],
+        "The domains, the frame and the model differ in size."
     );
-    let inputs = (pieces.par_chunks(CHUNK), frame.par_chunks(CHUNK), model.par_chunks(CHUNK));
-    blurred.par_chunks_mut(CHUNK).zip(inputs).for_each(|(out, (pieces, frame, model))| {
+    let inputs = (domains.par_chunks(CHUNK), frame.par_chunks(CHUNK), model.par_chunks(CHUNK));
+    blurred.par_chunks_mut(CHUNK).zip(inputs).for_each(|(out, (domains, frame, model))| {
         vectorized!(_ => {
-            for (((out, &piece), &measured), &model) in out.iter_mut().zip(pieces).zip(frame).zip(model) {
-                let modelled = piece != 0 && *out >= f32::MIN_POSITIVE;
+            for (((out, &domain), &measured), &model) in out.iter_mut().zip(domains).zip(frame).zip(model) {
+                let modelled = domain != 0 && *out >= f32::MIN_POSITIVE;
                 *out = measured * if modelled { model / *out } else { 1.0 };
             }
         });

@@ -1,7 +1,7 @@
-//! Partial-volume correction: the pieces of a volume, and how the blur mixes them.
+//! Partial-volume correction: the domains of a volume, and how the blur mixes them.
 //!
-//! A piece is a set of voxels with one unknown activity: a region, or a layer of the unlabelled
-//! voxels around one. Pieces are numbered from 1, and 0 marks the voxels that are not modelled.
+//! A domain is a set of voxels with one unknown activity: a region, or a layer of the unlabelled
+//! voxels around one. Domains are numbered from 1, and 0 marks the voxels that are not modelled.
 
 mod image;
 mod spread;

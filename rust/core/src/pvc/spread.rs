@@ -12,30 +12,30 @@ use crate::{Job, Result, ensure};
 /// Sums are kept in fixed point, so that the order in which tiles finish cannot change them.
 const ONE: f64 = (1u64 << 30) as f64;
 
-/// Entry `(i, j)` is the blurred mask of piece `j`, summed over the voxels where `samples` is `i`.
+/// Entry `(i, j)` is the blurred mask of domain `j`, summed over the voxels where `samples` is `i`.
 ///
-/// `samples` equals `pieces` at the voxels that are measured and is 0 elsewhere; row 0 stays empty.
-/// Pieces are below `count`, and `taps` is the kernel along `(z, y, x)`.
+/// `samples` equals `domains` at the voxels that are measured and is 0 elsewhere; row 0 stays empty.
+/// Domains are below `count`, and `taps` is the kernel along `(z, y, x)`.
 pub fn spread(
-    pieces: ArrayView3<u32>,
+    domains: ArrayView3<u32>,
     samples: ArrayView3<u32>,
     count: usize,
     taps: &[Vec<f32>; 3],
     job: &Job,
 ) -> Result<Array2<f64>> {
-    check(pieces, count, taps)?;
+    check(domains, count, taps)?;
     ensure!(
-        samples.dim() == pieces.dim() && samples.is_standard_layout(),
-        "The samples are not laid out like the pieces."
+        samples.dim() == domains.dim() && samples.is_standard_layout(),
+        "The samples are not laid out like the domains."
     );
     let totals: Vec<_> = (0..count * count).map(|_| AtomicU64::new(0)).collect();
-    let tiles = tiles(pieces.shape(), edge(taps));
+    let tiles = tiles(domains.shape(), edge(taps));
     job.begin(tiles.len());
     tiles.par_iter().try_for_each_init(
-        || (Neighbourhood::new(pieces, count, taps), Vec::new()),
+        || (Neighbourhood::new(domains, count, taps), Vec::new()),
         |(near, sums), tile| {
             let planes = || tile[0].clone().map(|z| rows(samples, tile, z));
-            if planes().flatten().all(|row| row.iter().fold(0, |any, piece| any | piece) == 0) {
+            if planes().flatten().all(|row| row.iter().fold(0, |any, domain| any | domain) == 0) {
                 return job.step();
             }
             near.visit(tile);
@@ -62,7 +62,7 @@ pub fn spread(
     Ok(Array2::from_shape_vec((count, count), totals).expect("a square"))
 }
 
-/// Add the blurred values along a row to the sums of the pieces that it samples.
+/// Add the blurred values along a row to the sums of the domains that it samples.
 #[inline(always)]
 fn add_runs(
     row: &[u32],
@@ -82,12 +82,12 @@ fn add_runs(
     }
 }
 
-/// Clear from `samples`, a copy of `pieces`, all but the inner `fraction` of pieces 1 to `regions`.
+/// Clear from `samples`, a copy of `domains`, all but the inner `fraction` of domains 1 to `regions`.
 ///
-/// Inner voxels are those to which their own piece gives most. All the voxels that tie for the last
+/// Inner voxels are those to which their own domain gives most. All the voxels that tie for the last
 /// place stay, or a large organ would be measured at one end only.
 pub fn keep_inner(
-    pieces: ArrayView3<u32>,
+    domains: ArrayView3<u32>,
     mut samples: ArrayViewMut3<u32>,
     count: usize,
     regions: usize,
@@ -95,15 +95,15 @@ pub fn keep_inner(
     taps: &[Vec<f32>; 3],
     job: &Job,
 ) -> Result<()> {
-    check(pieces, count, taps)?;
-    ensure!(samples.dim() == pieces.dim(), "The samples are not laid out like the pieces.");
+    check(domains, count, taps)?;
+    ensure!(samples.dim() == domains.dim(), "The samples are not laid out like the domains.");
     ensure!(fraction > 0.0 && fraction <= 1.0, "Cannot keep {fraction} of each region.");
-    let region = |piece: u32| (piece as usize).checked_sub(1).filter(|&index| index < regions);
-    let own = own_spread(pieces, count, |piece| region(piece).is_some(), taps, job)?;
+    let region = |domain: u32| (domain as usize).checked_sub(1).filter(|&index| index < regions);
+    let own = own_spread(domains, count, |domain| region(domain).is_some(), taps, job)?;
 
     let mut shares = vec![Vec::new(); regions];
-    Zip::from(pieces).and(&own).for_each(|&piece, &share| {
-        if let Some(index) = region(piece) {
+    Zip::from(domains).and(&own).for_each(|&domain, &share| {
+        if let Some(index) = region(domain) {
             shares[index].push(share);
         }
     });
@@ -112,43 +112,43 @@ pub fn keep_inner(
         if shares.is_empty() { 0 } else { *shares.select_nth_unstable(outer).1 }
     };
     let least: Vec<_> = shares.into_par_iter().map(least).collect();
-    Zip::from(&mut samples).and(pieces).and(&own).par_for_each(|sample, &piece, &share| {
-        if region(piece).is_some_and(|index| share < least[index]) {
+    Zip::from(&mut samples).and(domains).and(&own).par_for_each(|sample, &domain, &share| {
+        if region(domain).is_some_and(|index| share < least[index]) {
             *sample = 0;
         }
     });
     job.check()
 }
 
-/// What each voxel gets from its own piece, in steps coarse enough that rounding breaks no tie.
+/// What each voxel gets from its own domain, in steps coarse enough that rounding breaks no tie.
 fn own_spread(
-    pieces: ArrayView3<u32>,
+    domains: ArrayView3<u32>,
     count: usize,
     wanted: impl Fn(u32) -> bool + Sync,
     taps: &[Vec<f32>; 3],
     job: &Job,
 ) -> Result<Array3<u16>> {
     const STEPS: f32 = 10_000.0;
-    let mut own = Array3::zeros(pieces.dim());
+    let mut own = Array3::zeros(domains.dim());
     let edge = edge(taps);
     let outs = (0..3).fold(vec![own.view_mut()], |boxes, axis| {
         boxes.into_iter().flat_map(|whole| split(whole, Axis(axis), edge)).collect()
     });
-    let tiles = tiles(pieces.shape(), edge);
+    let tiles = tiles(domains.shape(), edge);
     job.begin(tiles.len());
     tiles.par_iter().zip(outs).try_for_each_init(
-        || Neighbourhood::new(pieces, count, taps),
+        || Neighbourhood::new(domains, count, taps),
         |near, (tile, mut out)| {
-            let mut voxels = tile[0].clone().flat_map(|z| rows(pieces, tile, z)).flatten();
-            if !voxels.any(|&piece| wanted(piece)) {
+            let mut voxels = tile[0].clone().flat_map(|z| rows(domains, tile, z)).flatten();
+            if !voxels.any(|&domain| wanted(domain)) {
                 return job.step();
             }
             near.visit(tile);
             for first in (0..near.present().len()).step_by(LANES) {
                 vectorized!(simd => near.blur(simd, first, job, |near, z, blurred| {
-                    let voxels = rows(pieces, tile, tile[0].start + z).flatten().zip(blurred);
-                    for ((&piece, values), share) in voxels.zip(out.slice_mut(s![z, .., ..])) {
-                        let lane = near.place(piece).and_then(|place| place.checked_sub(first));
+                    let voxels = rows(domains, tile, tile[0].start + z).flatten().zip(blurred);
+                    for ((&domain, values), share) in voxels.zip(out.slice_mut(s![z, .., ..])) {
+                        let lane = near.place(domain).and_then(|place| place.checked_sub(first));
                         if let Some(value) = lane.and_then(|lane| values.get(lane)) {
                             *share = (value * STEPS + 0.5) as u16;
                         }
@@ -196,12 +196,12 @@ fn rows<'a>(
     tile[1].clone().map(move |y| &voxels[(z * ny + y) * nx..][tile[2].clone()])
 }
 
-fn check(pieces: ArrayView3<u32>, count: usize, taps: &[Vec<f32>; 3]) -> Result<()> {
+fn check(domains: ArrayView3<u32>, count: usize, taps: &[Vec<f32>; 3]) -> Result<()> {
     let highest = |voxels: &[u32]| vectorized!(_ => voxels.iter().fold(0, |a, &b| b.max(a)));
-    let highest = pieces.as_slice().and_then(|all| all.par_chunks(1 << 16).map(highest).max());
+    let highest = domains.as_slice().and_then(|all| all.par_chunks(1 << 16).map(highest).max());
     ensure!(
-        highest.is_some_and(|piece| (piece as usize) < count),
-        "The pieces must be contiguous in memory and numbered below {count}."
+        highest.is_some_and(|domain| (domain as usize) < count),
+        "The domains must be contiguous in memory and numbered below {count}."
     );
     ensure!(taps.iter().all(|taps| taps.len() % 2 == 1), "A kernel needs an odd number of taps.");
     Ok(())
@@ -217,16 +217,16 @@ mod tests {
     #[test]
     fn the_matrix_matches_blurring_each_mask_whole() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(2);
-        let pieces = Array3::from_shape_fn((3, 19, 37), |(_, y, x)| {
+        let domains = Array3::from_shape_fn((3, 19, 37), |(_, y, x)| {
             if y < 9 { rng.random_range(0..12u32) } else { x as u32 / 10 }
         });
-        let samples = pieces.mapv(|piece| if rng.random_bool(0.7) { piece } else { 0 });
+        let samples = domains.mapv(|domain| if rng.random_bool(0.7) { domain } else { 0 });
         let (sigma, job) = ([1.4, 0.6, 2.0], &Job::default());
         let taps = sigma.map(|sigma| gaussian_taps(sigma).unwrap());
-        let matrix = spread(pieces.view(), samples.view(), 12, &taps, job).unwrap();
+        let matrix = spread(domains.view(), samples.view(), 12, &taps, job).unwrap();
 
         for column in 0..12 {
-            let mask = pieces.mapv(|piece| f32::from(piece == column));
+            let mask = domains.mapv(|domain| f32::from(domain == column));
             let blurred = gaussian(mask.view(), sigma, Edge::Reflect, job).unwrap();
             let mut sums = [0.0; 12];
             samples.iter().zip(&blurred).for_each(|(&row, &v)| sums[row as usize] += f64::from(v));

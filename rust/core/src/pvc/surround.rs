@@ -17,9 +17,9 @@ const UNIT: u32 = 1 << 11;
 const REGION: u32 = 0xFFFF;
 const MAX_LAYERS: u32 = 5;
 
-/// Number the pieces of `labels` into `out`, which must hold zeros.
+/// Number the domains of `labels` into `out`, which must hold zeros.
 ///
-/// With `n` rising labels in `regions`, piece `i + 1` is region `regions[i]`, and piece
+/// With `n` rising labels in `regions`, domain `i + 1` is region `regions[i]`, and domain
 /// `layer × n + i + 1` holds the other voxels that are nearest to it and lie in that layer.
 /// Each layer is `thickness` voxels deep along `(z, y, x)`.
 pub fn surround(
@@ -72,11 +72,11 @@ pub fn surround(
             line.clear(span.clone(), 0, nx);
             vectorized!(_ => {
                 sources().for_each(|(row, cost)| line.offer(row, 0, cost));
-                for (piece, &key) in out[span.clone()].iter_mut().zip(&line.keys) {
+                for (domain, &key) in out[span.clone()].iter_mut().zip(&line.keys) {
                     let distance = inside - (key >> 16);
                     let beyond = |layer: u32| u32::from(distance > layer * layer * UNIT);
                     let layer: u32 = (0..MAX_LAYERS).map(beyond).sum();
-                    *piece = if distance < inside { layer * count + (!key & REGION) } else { 0 };
+                    *domain = if distance < inside { layer * count + (!key & REGION) } else { 0 };
                 }
             });
         }
@@ -177,7 +177,7 @@ mod tests {
         let mut out = vec![0; labels.len()];
         surround(labels.view(), &regions, thickness, 2, &mut out, &Job::default()).unwrap();
 
-        for (((z, y, x), _), piece) in labels.indexed_iter().zip(out) {
+        for (((z, y, x), _), domain) in labels.indexed_iter().zip(out) {
             let distances = labels.indexed_iter().filter_map(|((k, j, i), label)| {
                 let steps = [4 * z.abs_diff(k), 2 * y.abs_diff(j), x.abs_diff(i)];
                 Some((
@@ -187,7 +187,7 @@ mod tests {
             });
             let (distance, region) = distances.min().unwrap();
             let layer = [0, 16, 64].iter().position(|&limit| distance <= limit);
-            assert_eq!(piece as usize, layer.map_or(0, |layer| 3 * layer + region + 1));
+            assert_eq!(domain as usize, layer.map_or(0, |layer| 3 * layer + region + 1));
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Blurring the masks of all the pieces that reach one tile, a piece in each vector lane.
+//! Blurring the masks of all the domains that reach one tile, a domain in each vector lane.
 //!
-//! The work thus grows with the number of pieces that meet in one place, not with their total.
+//! The work thus grows with the number of domains that meet in one place, not with their total.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::filters::Edge;
 use crate::simd::{Simd, weighted_sum};
 use crate::{Job, Result};
 
-/// How many pieces are blurred at once.
+/// How many domains are blurred at once.
 pub const LANES: usize = 8;
 
 /// A box of voxels, `(z, y, x)`.
@@ -21,13 +21,13 @@ pub fn edge(taps: &[Vec<f32>; 3]) -> usize {
     taps.iter().map(Vec::len).max().unwrap_or(0).clamp(16, 48)
 }
 
-/// The pieces within reach of one tile. Its buffers serve tile after tile.
+/// The domains within reach of one tile. Its buffers serve tile after tile.
 pub struct Neighbourhood<'a> {
-    pieces: ArrayView3<'a, u32>,
+    domains: ArrayView3<'a, u32>,
     taps: &'a [Vec<f32>; 3],
-    /// The pieces present, in order of appearance.
+    /// The domains present, in order of appearance.
     present: Vec<u32>,
-    /// Each piece's place in `present`.
+    /// Each domain's place in `present`.
     places: Vec<Option<u32>>,
     /// The runs of every row of the tile and its margin: a place in `present`, and where it ends.
     runs: Vec<(u32, u32)>,
@@ -37,10 +37,10 @@ pub struct Neighbourhood<'a> {
 }
 
 impl<'a> Neighbourhood<'a> {
-    /// `pieces` must be in standard layout and below `count`.
-    pub fn new(pieces: ArrayView3<'a, u32>, count: usize, taps: &'a [Vec<f32>; 3]) -> Self {
+    /// `domains` must be in standard layout and below `count`.
+    pub fn new(domains: ArrayView3<'a, u32>, count: usize, taps: &'a [Vec<f32>; 3]) -> Self {
         Self {
-            pieces,
+            domains,
             taps,
             present: Vec::new(),
             places: vec![None; count],
@@ -55,20 +55,20 @@ impl<'a> Neighbourhood<'a> {
         &self.present
     }
 
-    /// Where `piece` stands in [`present`](Self::present).
+    /// Where `domain` stands in [`present`](Self::present).
     #[inline(always)]
-    pub fn place(&self, piece: u32) -> Option<usize> {
-        self.places[piece as usize].map(|place| place as usize)
+    pub fn place(&self, domain: u32) -> Option<usize> {
+        self.places[domain as usize].map(|place| place as usize)
     }
 
     /// Move to `tile`. The volume is mirrored at its faces, since the body goes on beyond them.
     pub fn visit(&mut self, tile: &Tile) {
-        self.present.drain(..).for_each(|piece| self.places[piece as usize] = None);
+        self.present.drain(..).for_each(|domain| self.places[domain as usize] = None);
         self.runs.clear();
         self.row_starts.clear();
         self.size = tile.each_ref().map(Range::len);
-        let (shape, pieces) =
-            (self.pieces.shape(), self.pieces.as_slice().expect("standard layout"));
+        let (shape, domains) =
+            (self.domains.shape(), self.domains.as_slice().expect("standard layout"));
         let [zs, ys, xs] = [0, 1, 2].map(|axis| {
             let reach = (self.taps[axis].len() / 2) as isize;
             let padded = tile[axis].start as isize - reach..tile[axis].end as isize + reach;
@@ -77,7 +77,7 @@ impl<'a> Neighbourhood<'a> {
         let mut line = vec![0; xs.len()];
         for start in zs.iter().flat_map(|z| ys.iter().map(move |y| (z * shape[1] + y) * shape[2])) {
             self.row_starts.push(self.runs.len());
-            line.iter_mut().zip(&xs).for_each(|(piece, x)| *piece = pieces[start + x]);
+            line.iter_mut().zip(&xs).for_each(|(domain, x)| *domain = domains[start + x]);
             let mut end = 0;
             for run in line.chunk_by(|a, b| a == b) {
                 let place = *self.places[run[0] as usize].get_or_insert_with(|| {
@@ -91,7 +91,7 @@ impl<'a> Neighbourhood<'a> {
         self.row_starts.push(self.runs.len());
     }
 
-    /// Blur the masks of the [`LANES`] pieces from `present[first]` on.
+    /// Blur the masks of the [`LANES`] domains from `present[first]` on.
     ///
     /// `take` gets each `z` within the tile, and the blurred values of that plane's voxels.
     #[inline(always)]
@@ -113,7 +113,7 @@ impl<'a> Neighbourhood<'a> {
 
         for (z, blurred) in planes.chunks_exact_mut(plane).enumerate() {
             job.check()?;
-            // Neighbouring rows are often alike, above all where these pieces are absent.
+            // Neighbouring rows are often alike, above all where these domains are absent.
             let lines = masks.chunks_exact_mut(wide_x * LANES).enumerate();
             let fresh: Vec<bool> = lines
                 .map(|(y, mask)| {
@@ -153,7 +153,7 @@ impl<'a> Neighbourhood<'a> {
     }
 }
 
-/// Set each voxel of `mask` to one in the lane of its piece, and to zero in the others.
+/// Set each voxel of `mask` to one in the lane of its domain, and to zero in the others.
 #[inline(always)]
 fn draw(runs: &[(u32, u32)], first: usize, mask: &mut [[f32; LANES]]) {
     let mut start = 0;
