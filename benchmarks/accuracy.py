@@ -1,32 +1,47 @@
-"""How well the default method finds the organs of every scan in a folder.
+"""How well the default settings find the organs of every case in some folders. See scoring.py for what a case is.
 
-CASES holds CASE_pet.nii, and CASE_organs.nii.gz with the organs' names in a .tsv. The score is the Jaccard index of the
-best union of at most three segments. Thyroid, pituitary and lesions are the small organs.
+"by name" is the mean Dice coefficient of the regions that petseg names after each organ. "large" and "small" are the
+mean Jaccard index of the best union of at most three regions (pick3), which the truth chooses.
 """
 
 import argparse
+from collections import defaultdict
 from pathlib import Path
-from statistics import mean
 
 import harness
+import numpy as np
+import scoring
 
 import petseg
 
-SMALL = ("thyroid", "pituitary", "lesion")
+
+def measure(scan, **options):
+    found = petseg.segment(scan, report=False, **options).segmentation
+    overlaps = scoring.Overlaps.of(found.labels, scoring.truth_of(scan, found.grid))
+    dice, pick3 = overlaps.dice_by_name(found), overlaps.pick3()
+    each = (f"{name} {dice[name]:.2f}" if name in dice else f"{name} ({pick3[name]:.2f})" for name in pick3)
+    by_name = float(np.mean(list(dice.values()))) if dice else np.nan
+    return [len(found.sizes), by_name, *scoring.large_and_small(pick3)], ", ".join(each)
 
 
-def measure(scan):
-    case = scan.name.removesuffix("_pet.nii")
-    result = petseg.segment(scan, report=False)
-    scores = petseg.evaluate(result.segmentation, scan.with_name(f"{case}_organs.nii.gz"))
-    organs = {score.organ: score.jaccard for score in scores if score.selection == "three"}
-    large, small = ([j for name, j in organs.items() if name.startswith(SMALL) == kind] for kind in (False, True))
-    each = ", ".join(f"{name} {jaccard:.2f}" for name, jaccard in organs.items())
-    return [case, len(result.curves.labels), mean(large), mean(small), each]
+def rows(scans, **options):
+    """One for each case, and then the means of each kind of case."""
+    kinds = defaultdict(list)
+    for scan in scans:
+        name, (scores, organs) = scoring.name_of(scan), measure(scan, **options)
+        kinds[scoring.kind_of(name)].append(scores)
+        yield [name, *scores, organs]
+    for kind, scores in kinds.items():
+        yield [f"**{kind}**", *np.ma.masked_invalid(scores).mean(axis=0).filled(np.nan), f"mean of {len(scores)}"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path)
-    scans = sorted(parser.parse_args().cases.glob("*_pet.nii"))
-    harness.table(["case", "segments", "large", "small", "organs"], map(measure, scans))
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--only", default="*", help='the cases whose names match this, such as "clinic-*"')
+    parser.add_argument("--no-organs", action="store_true", help="measure Local Means Analysis alone")
+    parser.add_argument("--threads", type=int)
+    given = parser.parse_args()
+    options = {"threads": given.threads} | ({"organs": False} if given.no_organs else {})
+    header = ["case", "regions", "by name", "large", "small", "Dice by name, or (pick3)"]
+    harness.table(header, rows(scoring.cases(given.folders, given.only), **options))
