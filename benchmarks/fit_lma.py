@@ -21,7 +21,16 @@ from petseg.lma.graph import Graph
 from petseg.lma.parameters import FITTED
 from petseg.model.hierarchy import owners_after
 
-SCALES = ("speck_volume", "least_distance", "least_steepness", "unevenness", "doubt", "clear_fall", "noisy_fall")
+SCALES = (
+    "bulk_share",
+    "speck_volume",
+    "least_distance",
+    "least_steepness",
+    "unevenness",
+    "doubt",
+    "clear_fall",
+    "noisy_fall",
+)
 """These vary by factors. The others are powers, and vary by sums."""
 
 LEVELS = (0.7, 1, 1.4)
@@ -74,7 +83,7 @@ def moved(cost, steps):
     """The terms that are 0 stay so."""
     changes = {}
     for (name, value), step in zip(asdict(cost).items(), steps.tolist(), strict=True):
-        wide = name in ("peak", "twin_peaks", "speck", "local_noise")
+        wide = name in ("peak", "bulk", "twin_peaks", "speck", "local_noise")
         changes[name] = value * np.exp(6 * step) if name in SCALES else value + (4 if wide else 1) * step * (value != 0)
     return replace(cost, **{name: float(f"{value:.3g}") for name, value in changes.items()})
 
@@ -94,7 +103,7 @@ def search(samples, cost, generations, spread=0.06, pairs=6, seed=0):
 def ablations(samples, cost):
     yield ["none", merit(samples, cost)]
     for name in asdict(cost):
-        if name not in ("speck_volume", "least_distance", "least_steepness", "doubt"):
+        if name not in ("bulk_share", "speck_volume", "least_distance", "least_steepness", "doubt"):
             yield [name, merit(samples, replace(cost, **{name: 0}))]
 
 

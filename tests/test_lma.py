@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -8,6 +10,8 @@ from petseg import PetsegError, bodies
 from petseg.bodies import blocks
 from petseg.lma import resolution
 
+segment = partial(petseg.segment, organs=False, report=False)
+
 
 @pytest.fixture(scope="module")
 def rat():
@@ -16,7 +20,7 @@ def rat():
 
 @pytest.fixture(scope="module")
 def result(phantom):
-    return petseg.segment(phantom.scan)
+    return segment(phantom.scan)
 
 
 def best_of_three(labels, organ):
@@ -47,7 +51,7 @@ def agreement(a, b):
 
 
 def test_finds_every_organ_and_lesion_by_default(rat):
-    found = petseg.segment(rat.scan)
+    found = segment(rat.scan)
     assert found.segmentation.settings["method"] == "lma"
     jaccards = scores(found.labels, rat.truth)
     assert min(jaccards.values()) > 0.6, jaccards
@@ -57,18 +61,18 @@ def test_finds_every_organ_and_lesion_by_default(rat):
 @pytest.mark.parametrize("noise", [0, 0.6])
 def test_works_without_noise_and_with_much(noise):
     phantom = petseg.phantom.make((48, 36, 96), frames=12, noise=noise, seed=1)
-    jaccards = scores(petseg.segment(phantom.scan).labels, phantom.truth)
+    jaccards = scores(segment(phantom.scan).labels, phantom.truth)
     assert np.mean(list(jaccards.values())) > 0.75, jaccards
 
 
 def test_a_static_scan_shows_its_hot_organs(rat):
-    jaccards = scores(petseg.segment(list(rat.scan.frames())[-1]).labels, rat.truth)
+    jaccards = scores(segment(list(rat.scan.frames())[-1]).labels, rat.truth)
     assert min(jaccards["brain"], jaccards["bladder"]) > 0.8, jaccards
 
 
 def test_a_finer_grid_gives_the_same_organs(rat):
     data = np.stack([ndimage.zoom(f, (2, 2, 1), order=1, grid_mode=True, mode="nearest") for f in rat.scan.frames()], 3)
-    fine = petseg.segment(petseg.Scan.from_array(data[1:], np.diag([0.5, 0.5, 1, 1]), rat.scan.timing))
+    fine = segment(petseg.Scan.from_array(data[1:], np.diag([0.5, 0.5, 1, 1]), rat.scan.timing))
     assert_connected(fine.labels)
     truth = petseg.Segmentation(rat.truth.labels.repeat(2, 0).repeat(2, 1)[1:], fine.segmentation.grid, rat.truth.names)
     assert np.mean(list(scores(fine.labels, truth).values())) > 0.8
@@ -88,8 +92,8 @@ def test_levels_are_exact_connected_nested_and_have_the_right_curves(result, pha
 
 
 def test_asking_for_a_count_is_cutting_at_it(result, phantom):
-    assert np.array_equal(petseg.segment(phantom.scan, segments=12).labels, result.cut(12).labels)
-    assert petseg.segment(phantom.scan, segments=5000).labels.max() == 5000
+    assert np.array_equal(segment(phantom.scan, segments=12).labels, result.cut(12).labels)
+    assert segment(phantom.scan, segments=5000).labels.max() == 5000
     with pytest.raises(PetsegError, match=r"at most \d+"):
         result.cut(10**6)
 
@@ -110,7 +114,7 @@ def test_one_region_steps_down_and_up_the_tree(result):
 def test_units_flips_and_threads_do_not_matter(result, phantom, phantom_data):
     def labels(data, **options):
         scan = petseg.Scan.from_array(data, phantom.scan.grid.affine, phantom.scan.timing)
-        return petseg.segment(scan, **options).labels
+        return segment(scan, **options).labels
 
     assert np.array_equal(labels(phantom_data, threads=1), labels(phantom_data, threads=3))
     for factor in (1e-7, 37e3):
@@ -123,15 +127,15 @@ def test_frames_before_the_tracer_weigh_nothing(rat):
     data = np.stack(list(rat.scan.frames()), 3)
     noise = np.random.default_rng(0).normal(0, data[..., 0].std(), data.shape[:3])
     early = np.stack([np.zeros_like(noise), np.full_like(noise, 1e-6), noise], 3)
-    jaccards = scores(petseg.segment(np.concatenate([early, data], 3)).labels, rat.truth)
+    jaccards = scores(segment(np.concatenate([early, data], 3)).labels, rat.truth)
     assert np.mean(list(jaccards.values())) > 0.8, jaccards
 
 
 def test_several_animals_need_a_segment_each(phantom_data):
     scan = np.concatenate([phantom_data, np.zeros_like(phantom_data[:6]), phantom_data])
     with pytest.raises(PetsegError, match=r"2 separate pieces\. Ask for at least 2"):
-        petseg.segment(scan, segments=1)
-    labels = petseg.segment(scan, segments=2).labels
+        segment(scan, segments=1)
+    labels = segment(scan, segments=2).labels
     assert {labels[16, 12, 32], labels[54, 12, 32]} == {1, 2}
 
 
@@ -140,7 +144,7 @@ def test_nan_is_left_out_and_makes_no_region(rat):
     data[:, :, :3] = data[24, 18, 40] = np.nan
     data[:24, :, :, 5:9] = np.nan
     with pytest.warns(UserWarning, match="only NaN"):
-        labels = petseg.segment(data).labels
+        labels = segment(data).labels
     assert not labels[np.isnan(data).all(axis=3)].any()
     assert scores(labels, rat.truth)["brain"] > 0.85
 
@@ -152,14 +156,14 @@ def test_any_small_image_and_mask_is_covered_by_connected_regions(seed):
     data = rng.poisson(rng.choice([1, 1000]), (*shape, rng.choice([1, 2, 11]))) + 1.0
     mask = rng.random(shape) < 0.8
     mask.flat[0] = True
-    labels = petseg.segment(data if seed % 4 else np.ones_like(data), mask=mask).labels
+    labels = segment(data if seed % 4 else np.ones_like(data), mask=mask).labels
     assert np.array_equal(labels > 0, mask)
     assert_connected(labels)
 
 
 def test_an_empty_scan_is_refused():
     with pytest.raises(PetsegError, match="no activity"):
-        petseg.segment(np.zeros((8, 8, 8, 3)))
+        segment(np.zeros((8, 8, 8, 3)))
 
 
 def test_anatomy_on_another_grid_bounds_and_names_the_regions(cli, nifti, phantom, phantom_file, tmp_path):
@@ -230,7 +234,7 @@ def test_where_no_body_is_found_the_error_asks_for_a_mask(method):
 @pytest.mark.parametrize("setting", ["segments", "seed", "max_iter"])
 def test_numbers_past_the_limits_are_refused_before_the_scan_is_opened(setting):
     with pytest.raises(PetsegError, match="Give at most"):
-        petseg.segment("absent.nii", **{setting: 10**30})
+        segment("absent.nii", **{setting: 10**30})
 
 
 def test_anatomy_that_no_region_stands_for_is_named(phantom):
@@ -242,7 +246,36 @@ def test_anatomy_that_no_region_stands_for_is_named(phantom):
 
 
 def test_the_settings_record_a_mask_and_do_not_replay_without_it(phantom):
-    settings = petseg.segment(phantom.scan, mask=phantom.truth.labels > 0).segmentation.settings
+    settings = segment(phantom.scan, mask=phantom.truth.labels > 0).segmentation.settings
     assert settings["body"] == "given"
     with pytest.raises(PetsegError, match="used with a mask"):
         petseg.segment(phantom.scan, petseg.Settings(**settings))
+
+
+def test_an_injection_site_changes_neither_the_blur_nor_the_weights(rat):
+    data = np.stack(list(rat.scan.frames()), 3)
+    depot = np.zeros(data.shape[:3], np.float32)
+    depot[23:25, 17:19, 9:12] = data[..., -1].sum() / 12
+    line = np.zeros_like(data)
+    line[2, 2, :, 0] = data[..., -1].sum() / 96
+
+    def measure(values):
+        found = bodies.read(petseg.Scan.from_array(values, timing=rat.scan.timing))
+        return [resolution.blur_mm(found.mean, found.mask, np.ones(3)), found.scales.sum()]
+
+    np.testing.assert_allclose(measure(data + depot[..., None] + line), measure(data), rtol=0.2)
+
+
+def test_the_first_pass_keeps_phases_of_its_own():
+    scan = petseg.phantom.make((32, 24, 64), petseg.Timing.parse("12x10,8x60,10x300")).scan
+    timing = bodies.read(scan).timing
+    assert len(timing) == 8
+    assert timing.end[0] <= 60 and timing.start[-1] >= 1800
+
+
+def test_frames_too_large_to_keep_give_the_same_hierarchy(phantom, monkeypatch):
+    kept = petseg.lma.analyse(phantom.scan)
+    monkeypatch.setattr(bodies.phases, "_KEPT_BYTES", 0)
+    read_again = petseg.lma.analyse(phantom.scan)
+    assert np.array_equal(kept.merges, read_again.merges)
+    assert np.array_equal(kept.totals.sums, read_again.totals.sums)

@@ -105,7 +105,7 @@ def outlined(thumbnail: Thumbnail) -> Mask:
     image = thumbnail.smooth
     if image.max() <= 0 or thumbnail.samples.min() == thumbnail.samples.max():
         return np.zeros(image.shape, bool, order="F")
-    lowest = max(thumbnail.noise, float(image[image > 0].min()) / 2, 1e-9 * float(image.max()))
+    lowest = max(thumbnail.noise, float(image[image > 0].min()) / _RISE**2, 1e-9 * float(image.max()))
     field_size = _FIELD * image[bounding_box(thumbnail.samples != 0)].size
     pieces = list(_outlines(image, lowest, field_size))
     fields = [piece.mask for piece in pieces if piece.size > field_size]

@@ -48,6 +48,6 @@ def build(
             values[found.compartments] for values in (compartments.subjects, compartments.zones, whole_of)
         )
         merges, default = tree.grow(found, subjects, labels, wholes, parameters.organs(len(bodies.curves)), parameters)
-    with stage("Measuring the curves"):
+    with stage("Measuring the parcels"):
         totals = regions.sums(bodies.voxel_frames(scan), found.of_voxels + 1)
     return Hierarchy(found.runs, scan.grid.shape, merges, totals, default, labels, subjects, legend)

@@ -39,38 +39,77 @@ class Voxelwise:
 
 @dataclass(frozen=True)
 class Cost:
-    """What it costs to merge a small region into a large neighbour. Those down to `speck` are powers."""
+    """What it costs to merge a small region into a large neighbour: a product of powers.
+
+    Attributes:
+        distance: The power of the distance between their mean curves.
+        steepness: Of the relative fall across their border.
+        contact: Of the share of the small one's surface that is this border.
+        small_volume: Of the small one's volume.
+        small_surface: Of its surface. Thin shells, such as blur leaves, go first.
+        large_volume: Of the large one's volume.
+        large_surface: Of its surface.
+        activity: Of the small one's activity.
+        peak: Of e to the share of the small one's surface that descends. Hot spots go last.
+        twin_peaks: Of e to the product of both such shares. Hot spots that touch are beads of one vessel or tumour.
+        speck: Of the small one's volume over `speck_volume`, where that is under 1.
+        speck_volume: About that of a resolution element.
+        bulk: Of the large one's share of the body over `bulk_share`, where that is over 1.
+        bulk_share: From here on, a region finds it ever harder to swallow its neighbours.
+        least_distance: Means whose squared distance is less are alike.
+        least_steepness: The same for the squared fall.
+        doubt: The activity, times the root of the volume, at which a difference counts once.
+        local_noise: The power of the small one's noise that this is multiplied by.
+        unevenness: How much a difference in level may be mere unevenness, against one in shape.
+        clear_fall: The relative fall at which a border counts as half descending, without noise.
+        noisy_fall: What each unit of relative noise adds to that.
+    """
 
     distance: float
     steepness: float
     contact: float = 0
     small_volume: float = 0
     small_surface: float = 0
-    small_activity: float = 0
-    small_outline: float = 0
     large_volume: float = 0
     large_surface: float = 0
-    large_activity: float = 0
-    large_outline: float = 0
+    activity: float = 0
     peak: float = 0
     twin_peaks: float = 0
     speck: float = 0
     speck_volume: float = 8.5
+    bulk: float = 0
+    bulk_share: float = 0.02
     least_distance: float = 0.0014
     least_steepness: float = 0.0008
-    unevenness: float = 0.057
     doubt: float = 220
+    local_noise: float = 0
+    unevenness: float = 0.057
     clear_fall: float = 0.15
     noisy_fall: float = 0
-    local_noise: float = 0
 
 
-_BALANCED = Cost(distance=0.8, steepness=0.2, small_volume=0.3, small_activity=-0.1, large_activity=-0.1)
+_PARCELS = Cost(distance=0.8, steepness=0.2, small_volume=0.3, activity=-0.2)
+_DIVIDING = replace(_PARCELS, small_volume=0.7, least_distance=0.02, least_steepness=0.01)
 _DYNAMIC = Cost(
-    0.65, 0.35, -0.175, 0.46, -0.44, -0.29, -0.12, 0.37, -0.54, -0.07, -0.21, 0.9, -1.0, 1.15, least_distance=0.0057
+    0.65,
+    0.3,
+    -0.175,
+    0.46,
+    -0.44,
+    0.37,
+    -0.54,
+    -0.2,
+    0.9,
+    -1.0,
+    1.15,
+    least_distance=0.0057,
+    local_noise=0.7,
+    clear_fall=0.1,
+    noisy_fall=1,
+    bulk=0.1,
 )
 _STATIC = replace(
-    _DYNAMIC, distance=0.55, steepness=0.45, contact=-0.65, peak=1.1, twin_peaks=-2.0, least_distance=0.03
+    _DYNAMIC, distance=0.6, steepness=0.35, contact=-0.7, peak=1.2, twin_peaks=-2.0, least_distance=0.05, bulk=0.5
 )
 
 
@@ -80,7 +119,8 @@ class Parameters:
 
     Attributes:
         voxelwise: Those of the stages that work on voxels.
-        balanced: Close to Ward's criterion. It makes the parcels, and the tree inside each default region.
+        parcels: Close to Ward's criterion, so that parcels stay small wherever there is something to see.
+        dividing: Makes the tree inside each default region. It weighs volume more, so that siblings are of like size.
         dynamic: The cost that makes the default regions, and the tree above them.
         static: Takes its place for one or two frames, where unrelated regions often have the same mean.
         cells_per_parcel: The parcels' mean size.
@@ -90,7 +130,8 @@ class Parameters:
     """
 
     voxelwise: Voxelwise = field(default_factory=Voxelwise)
-    balanced: Cost = _BALANCED
+    parcels: Cost = _PARCELS
+    dividing: Cost = _DIVIDING
     dynamic: Cost = _DYNAMIC
     static: Cost = _STATIC
     cells_per_parcel: int = 80

@@ -54,7 +54,7 @@ def find(bodies: Bodies, compartments: Runs, finest: int, parameters: Parameters
         grid.cells[::-1],
         grid.sigma[::-1],
         asdict(parameters.voxelwise),
-        (count, asdict(parameters.balanced)),
+        (count, asdict(parameters.parcels)),
         (suitable, asdict(parameters.organs(len(bodies.curves)))),
     )
     del image

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from petseg import _core, filters
 from petseg.bodies import blocks
-from petseg.features import Mask
+from petseg.features import Mask, bounding_box
 from petseg.model.scan import Volume
 
 _MOST_CELLS = 10_000_000
@@ -15,6 +15,9 @@ _MOST_CELLS = 10_000_000
 
 _SIGMA = (0.45, 1.5)
 """In cells. A sharper image is limited by its voxels, and a smoother one needs fewer."""
+
+_HOTTEST = 100
+"""What is this many times as bright as the body, such as an injection site, is drawn sharper than the rest."""
 
 
 class WorkingGrid(NamedTuple):
@@ -45,7 +48,9 @@ def working_grid(mean: Volume, body: Mask, voxel_mm: NDArray[np.float64], least_
     cells = [_cells(mean, axis, size) for axis, size in enumerate(sizes)]
     if sizes.max() > 1:
         # The mean over a cell blurs too, so look again at what the analysis will see.
-        pooled, inside = (np.asfortranarray(blocks.sums(image.T, cells[::-1]).T) for image in (mean, body))
+        pooled, inside = (
+            blocks.survey(np.asfortranarray(image, np.float32), [*map(np.array, cells)])[0] for image in (mean, body)
+        )
         sigma = blur_mm(pooled, inside > 0, voxel_mm * sizes) / (voxel_mm * sizes)
     return WorkingGrid(cells, int(sizes.prod()), np.clip(sigma, *_SIGMA).tolist())
 
@@ -63,7 +68,13 @@ def _cells(mean: Volume, axis: int, size: int) -> list[int]:
 def blur_mm(mean: Volume, body: Mask, voxel_mm: NDArray[np.float64]) -> float:
     """The standard deviation of the Gaussian blur that the sharpest of the strong edges show; 0 if there are none."""
     smooth = filters.gaussian(mean, 1)
-    floor = float(abs(smooth.T[body.T]).mean(dtype=np.float64))
+    values = abs(smooth.T[body.T])
+    hottest = _HOTTEST * float(np.median(values[:: 1 + len(values) // 100_000])) or np.inf
+    floor = float(np.minimum(values, hottest).mean(dtype=np.float64))
+    if (hot := smooth > hottest).any():
+        near = bounding_box(hot, 6)
+        body = body.copy("F")
+        body[near] &= filters.gaussian(hot[near], 2) < 0.001
     widths = []
     for axis in range(3):
         strength, variance = _core.lma_edges(smooth.T, body.T, 2 - axis, floor).T

@@ -30,7 +30,7 @@ def grow(
     """
     graph, rest = parcels.graph, subjects * (zones == 0)
     regions, pieces = _default_regions(parcels, rest, zones, cost, parameters)
-    merges = graph.bridged(regions, pieces).fuse(regions, parameters.balanced)
+    merges = graph.bridged(regions, pieces).fuse(regions, parameters.dividing)
     default = len(graph) - len(merges)
     for homes in (rest, wholes, subjects) if zones.any() else (subjects,):
         if homes.any():

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from itertools import count
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -52,9 +53,9 @@ def divide(bodies: Outlines, given: Segmentation | None) -> Compartments:
         names = listed([given.name(label) for label in lost])
         warnings.warn(f"Outside the body or the mask, and so in no region: {names}.", stacklevel=2)
 
-    # Numbers of their own are left to the organs that were not found.
-    highest = max(NUMBERS_PER_SUBJECT * int(subjects.max()), *(n for n in given.sizes if n < _LARGEST_USUAL_LABEL))
-    first_free = -(-highest // NUMBERS_PER_SUBJECT) * NUMBERS_PER_SUBJECT + 1
+    first_free = 1 + max((label for label in given.sizes if label < _LARGEST_USUAL_LABEL), default=1)
+    if given.organs:  # those that were not found have numbers too, which stay unused
+        first_free = 1 + NUMBERS_PER_SUBJECT * max(ceil((first_free - 1) / NUMBERS_PER_SUBJECT), int(subjects.max()))
     free = (label for label in count(first_free) if label not in given.sizes)
     legend, zones = Legend(first_free=first_free), labels.astype(np.uint32)
     parts = defaultdict(list)

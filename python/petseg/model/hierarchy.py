@@ -161,12 +161,15 @@ class Hierarchy:
             return region | sibling
         if not (near & sibling).any():  # they were joined across a gap
             sibling = ~region
-        near &= sibling
+        # Even the parcels that it touches may be too much. The smallest come first.
+        touched = np.flatnonzero(near & sibling)
+        touched = touched[np.argsort(self.totals.sizes[touched], kind="stable")]
+        touched = touched[: max(np.searchsorted(self.totals.sizes[touched].cumsum(), self.longest_step * size), 1)]
         inside = self.merges[sibling[self.merges].all(axis=1)]
 
         def margin(merged: int) -> Choice:
             parts = self._after(inside[:merged])
-            return np.isin(parts, parts[near])
+            return np.isin(parts, parts[touched])
 
         levels = bisect_right(range(len(inside)), _MARGIN * size, key=lambda n: self.totals.sizes[margin(n)].sum())
         return region | margin(max(levels - 1, 0))

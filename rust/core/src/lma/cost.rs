@@ -25,33 +25,36 @@ pub struct Traits {
 }
 
 impl Traits {
+    /// `body` is the volume of all regions together.
     #[inline(always)]
-    pub fn new<S: Simd>(simd: S, region: &Region, cost: &Cost, typical: &Typical) -> Self {
+    pub fn new<S: Simd>(
+        simd: S,
+        region: &Region,
+        body: f32,
+        cost: &Cost,
+        typical: &Typical,
+    ) -> Self {
         let level = typical.level(simd, region.sum.get(simd) / region.volume);
         let activity = level.reduce_sum();
         let noise = (region.noise / region.volume).powf(cost.local_noise);
         let clear_fall = cost.clear_fall + cost.noisy_fall * (noise / activity).sqrt();
-        let (mut surface, mut outline, mut descent) = (1e-9, 1e-9, 0.0);
+        let (mut surface, mut descent) = (1e-9, 0.0);
         for border in &region.borders {
             let fall = f32x8::load_array(simd, border.fall) / border.area;
             let mean_fall = (fall * level).reduce_sum() / activity;
             surface += border.area;
-            outline += border.area * cost.steepness_of(fall, typical).sqrt();
             descent += border.area * mean_fall / (mean_fall.abs() + clear_fall);
         }
         let peak = descent / surface;
         let (volume, area) = (region.volume.ln(), surface.ln());
-        let (activity, outline) = (activity.ln(), (outline / surface).ln());
         let as_small = cost.small_volume * volume
             + cost.small_surface * area
-            + cost.small_activity * activity
-            + cost.small_outline * outline
+            + cost.activity * activity.ln()
             + cost.peak * peak
             + cost.speck * (volume - cost.speck_volume.ln()).min(0.0);
         let as_large = cost.large_volume * volume
             + cost.large_surface * area
-            + cost.large_activity * activity
-            + cost.large_outline * outline;
+            + cost.bulk * (region.volume / (cost.bulk_share * body)).ln().max(0.0);
         let level = Curve::of(level);
         Self { level, volume: region.volume, surface, noise, peak, as_small, as_large }
     }
@@ -78,18 +81,13 @@ impl Cost {
         let evidence = activity * volume.sqrt() / (self.doubt * small.noise);
         let distance = evidence * (shape + level / (1.0 + self.unevenness * evidence));
         let fall = f32x8::load_array(simd, border.fall) / border.area;
+        let steepness = (fall * fall).reduce_sum() / typical.phases + self.least_steepness;
         let contact = border.area / small.surface;
         0.5 * self.distance * (distance + self.least_distance).ln()
-            + 0.5 * self.steepness * self.steepness_of(fall, typical).ln()
+            + 0.5 * self.steepness * steepness.ln()
             + if self.contact == 0.0 { 0.0 } else { self.contact * contact.ln() }
             + self.twin_peaks * small.peak.max(0.0) * large.peak.max(0.0) * (1.0 - contact)
             + small.as_small
             + large.as_large
-    }
-
-    /// The mean square of a border's relative fall.
-    #[inline(always)]
-    fn steepness_of<S: Simd>(&self, fall: f32x8<S>, typical: &Typical) -> f32 {
-        (fall * fall).reduce_sum() / typical.phases + self.least_steepness
     }
 }

@@ -33,10 +33,14 @@ impl Fusion {
         fusion
     }
 
-    /// The first regions, grouped as they are now.
+    /// The region that each of the first ones is now a part of.
     pub fn partition(&self) -> Partition {
-        let links = self.merges.iter().map(|&[a, b]| (a as usize, b as usize));
-        Partition::linking(self.regions.len() + self.merges.len(), links)
+        let mut of = vec![0; self.regions.len() + self.merges.len()];
+        self.founders.iter().zip(0..).for_each(|(&founder, region)| of[founder as usize] = region);
+        for &[into, from] in self.merges.iter().rev() {
+            of[from as usize] = of[into as usize];
+        }
+        Partition { of, count: self.regions.len() }
     }
 
     /// Merge until `count` regions are left, or no two neighbours have founders that are `allowed` to.
@@ -78,8 +82,9 @@ impl Fusion {
         allowed: &(impl Fn(usize, usize) -> bool + Sync),
     ) -> Vec<Offer> {
         let Self { regions, founders, .. } = self;
+        let body = regions.iter().map(|region| f64::from(region.volume)).sum::<f64>() as f32;
         let mut traits = vec![Traits::default(); regions.len()];
-        fill!(traits, |simd, at, _| Traits::new(simd, &regions[at], cost, typical));
+        fill!(traits, |simd, at, _| Traits::new(simd, &regions[at], body, cost, typical));
         let mut offers: Vec<Option<Offer>> = vec![None; regions.len()];
         fill!(offers, |simd, from, _| {
             let mut best: Option<Offer> = None;
@@ -117,19 +122,16 @@ impl Fusion {
 
     /// Give the second region of each link to the first.
     fn join(&mut self, links: &[(usize, usize)]) {
-        let mut gone = vec![false; self.regions.len()];
-        for &(into, from) in links {
-            gone[from] = true;
-            self.merges.push([self.founders[into], self.founders[from]]);
+        let mut keepers: Vec<usize> = (0..self.regions.len()).collect();
+        self.merges
+            .extend(links.iter().map(|&(into, from)| [into, from].map(|at| self.founders[at])));
+        // Backwards, since a region that grew may itself have been taken in later.
+        for &(into, from) in links.iter().rev() {
+            keepers[from] = keepers[into];
         }
-        let parts = Partition::linking(self.regions.len(), links.iter().copied());
-        let mut founders = vec![0; parts.count];
-        for region in (0..gone.len()).filter(|&region| !gone[region]) {
-            founders[parts.of[region] as usize] = self.founders[region];
-        }
-        let merged = graph::of_regions(&self.regions, &parts);
-        std::mem::replace(&mut self.regions, merged).into_par_iter().for_each(drop);
-        self.founders = founders;
+        graph::contract(&mut self.regions, &keepers);
+        let kept = keepers.iter().enumerate().filter(|&(region, &keeper)| region == keeper);
+        self.founders = kept.map(|(region, _)| self.founders[region]).collect();
     }
 }
 

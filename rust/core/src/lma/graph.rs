@@ -20,6 +20,15 @@ pub struct Region {
     pub borders: Vec<Border>,
 }
 
+impl Region {
+    #[inline(always)]
+    fn add(&mut self, volume: f32, curve: &Curve, noise: f32, weight: f32) {
+        self.volume += volume;
+        self.noise += weight * noise;
+        self.sum.add(curve, weight);
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Border {
     pub to: u32,
@@ -107,7 +116,7 @@ pub fn of_image(
     };
     let runs: Vec<u32> = labels.par_chunks(shape[2]).enumerate().flat_map_iter(firsts).collect();
     let parts = Partition::new(runs.par_iter().map(|&run| labels[run as usize] - 1).collect());
-    pool(&parts, |members, pooled| {
+    pool(&parts, |members, region, pooled| {
         vectorized!(simd => for &member in members {
             let first = runs[member as usize] as usize;
             let (z, y, start) = (first / strides[0], first / strides[1] % shape[1], first % shape[2]);
@@ -116,7 +125,7 @@ pub fn of_image(
                     break;
                 }
                 let own = cell([z, y, x]);
-                pooled.add_volume(volume, &means.curves[own], means.noise[own], volume);
+                region.add(volume, &means.curves[own], means.noise[own], volume);
                 for axis in 0..3 {
                     for step in [-1, 1] {
                         let mut at = [z, y, x];
@@ -129,7 +138,7 @@ pub fn of_image(
                             let (inner, outer) = (means.curves[own].get(simd), means.curves[cell(at)].get(simd));
                             let area = volume * voxels_per_cell[axis];
                             let fall = (inner - outer) * area / means.typical.level(simd, (inner + outer) * 0.5);
-                            pooled.add_border(Border { to: other - 1, area, fall: fall.to_array() });
+                            pooled.add(Border { to: other - 1, area, fall: fall.to_array() });
                         }
                     }
                 }
@@ -138,24 +147,45 @@ pub fn of_image(
     })
 }
 
-/// The regions that `parts` makes of smaller `regions`.
-pub fn of_regions(regions: &[Region], parts: &Partition) -> Vec<Region> {
-    pool(parts, |members, pooled| {
-        for &member in members {
-            let region = &regions[member as usize];
-            pooled.add_volume(region.volume, &region.sum, region.noise, 1.0);
-            for border in &region.borders {
-                let to = parts.of[border.to as usize];
-                if to != parts.of[member as usize] {
-                    pooled.add_border(Border { to, ..*border });
+/// Give each region to its `keeper`, which may be itself. Only the keepers are left, in their order.
+pub fn contract(regions: &mut Vec<Region>, keepers: &[usize]) {
+    let (mut numbers, mut count) = (vec![0; regions.len()], 0);
+    for (region, &keeper) in keepers.iter().enumerate() {
+        if region == keeper {
+            numbers[region] = count;
+            count += 1;
+        } else {
+            let Region { volume, sum, noise, borders } = std::mem::take(&mut regions[region]);
+            regions[keeper].add(volume, &sum, noise, 1.0);
+            regions[keeper].borders.extend(borders);
+        }
+    }
+    let numbers: Vec<u32> = keepers.iter().map(|&keeper| numbers[keeper]).collect();
+    let mut stays = keepers.iter().enumerate().map(|(region, &keeper)| region == keeper);
+    regions.retain(|_| stays.next() == Some(true));
+    let count = regions.len();
+    let tasks = regions.par_iter_mut().enumerate().with_min_len(least_task(count));
+    tasks.for_each_init(
+        || Pooled::new(count),
+        |pooled, (own, region)| {
+            for border in region.borders.drain(..) {
+                let to = numbers[border.to as usize];
+                if to as usize != own {
+                    pooled.add(Border { to, ..border });
                 }
             }
-        }
-    })
+            region.borders.append(&mut pooled.borders);
+        },
+    );
+}
+
+/// Each task has a table of all regions, so it must take a good share of them.
+fn least_task(regions: usize) -> usize {
+    256 + regions / 16
 }
 
 /// Build each region from its members, in their order.
-fn pool(parts: &Partition, add: impl Fn(&[u32], &mut Pooled) + Sync) -> Vec<Region> {
+fn pool(parts: &Partition, add: impl Fn(&[u32], &mut Region, &mut Pooled) + Sync) -> Vec<Region> {
     let mut starts = vec![0; parts.count + 1];
     parts.of.iter().for_each(|&part| starts[part as usize] += 1);
     (1..starts.len()).for_each(|part| starts[part] += starts[part - 1]);
@@ -164,45 +194,39 @@ fn pool(parts: &Partition, add: impl Fn(&[u32], &mut Pooled) + Sync) -> Vec<Regi
         starts[part as usize] -= 1;
         members[starts[part as usize]] = member as u32;
     }
-    let new = || Pooled { region: Region::default(), places: vec![0; parts.count] };
     let build = |pooled: &mut Pooled, range: &[usize]| {
-        add(&members[range[0]..range[1]], pooled);
-        let borders = pooled.region.borders.clone();
-        let region = Region { borders, ..pooled.region };
-        pooled.region.borders.clear();
-        pooled.region =
-            Region { borders: std::mem::take(&mut pooled.region.borders), ..Region::default() };
+        let mut region = Region::default();
+        add(&members[range[0]..range[1]], &mut region, pooled);
+        region.borders = pooled.borders.drain(..).collect();
         region
     };
-    starts.par_windows(2).with_min_len(64 + parts.count / 32).map_init(new, build).collect()
+    let tasks = starts.par_windows(2).with_min_len(least_task(parts.count));
+    tasks.map_init(|| Pooled::new(parts.count), build).collect()
 }
 
-/// A region under construction.
+/// A region's borders, with one for each neighbour.
 struct Pooled {
-    region: Region,
+    borders: Vec<Border>,
     /// Where the border to each other region is, if it has been met.
     places: Vec<u32>,
 }
 
 impl Pooled {
-    #[inline(always)]
-    fn add_volume(&mut self, volume: f32, curve: &Curve, noise: f32, weight: f32) {
-        self.region.volume += volume;
-        self.region.noise += weight * noise;
-        self.region.sum.add(curve, weight);
+    fn new(regions: usize) -> Self {
+        Self { borders: Vec::new(), places: vec![0; regions] }
     }
 
     #[inline(always)]
-    fn add_border(&mut self, border: Border) {
-        let (place, borders) = (&mut self.places[border.to as usize], &mut self.region.borders);
-        match borders.get_mut(*place as usize).filter(|known| known.to == border.to) {
+    fn add(&mut self, border: Border) {
+        let place = &mut self.places[border.to as usize];
+        match self.borders.get_mut(*place as usize).filter(|known| known.to == border.to) {
             Some(known) => {
                 known.area += border.area;
                 known.fall.iter_mut().zip(border.fall).for_each(|(sum, fall)| *sum += fall);
             }
             None => {
-                *place = borders.len() as u32;
-                borders.push(border);
+                *place = self.borders.len() as u32;
+                self.borders.push(border);
             }
         }
     }

@@ -40,9 +40,8 @@ parameters!(
     /// What it costs to merge a region into a larger neighbour.
     Cost {
         distance, steepness, contact,
-        small_volume, small_surface, small_activity, small_outline,
-        large_volume, large_surface, large_activity, large_outline,
-        peak, twin_peaks, speck, speck_volume,
+        small_volume, small_surface, large_volume, large_surface, activity,
+        peak, twin_peaks, speck, speck_volume, bulk, bulk_share,
         least_distance, least_steepness, unevenness, doubt, clear_fall, noisy_fall, local_noise,
     }
 );

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array4, ArrayView3, Axis, Zip, s};
+use ndarray::{Array4, ArrayView3};
 use rayon::prelude::*;
 
 use crate::features::finite_or_zero;
@@ -88,30 +88,25 @@ pub fn edges(
     floor: f32,
 ) -> Result<Vec<[f32; 2]>> {
     ensure!(image.dim() == body.dim() && axis < 3, "The mask is not of the image's shape.");
-    let length = image.len_of(Axis(axis));
-    if length < 4 {
-        return Ok(Vec::new());
-    }
-    let shifted = |by: usize| (by..length - 3 + by).into();
-    let [a, b, c, d] = [0, 1, 2, 3].map(|by| image.slice_axis(Axis(axis), shifted(by)));
-    let [first, second] = [1, 2].map(|by| body.slice_axis(Axis(axis), shifted(by)));
-    let slice = |z: usize| {
-        let mut found = Vec::new();
-        let at = s![z, .., ..];
-        let voxels = Zip::from(a.slice(at)).and(b.slice(at)).and(c.slice(at)).and(d.slice(at));
-        voxels.and(first.slice(at)).and(second.slice(at)).for_each(
-            |a, b, c, d, &first, &second| {
-                let (before, peak, after) = (b - a, c - b, d - c);
-                if first && second && peak.abs() > before.abs().max(after.abs()) {
-                    let shoulders = (before / peak * (after / peak)).clamp(1e-3, 0.999);
-                    found.push([
-                        peak.abs() / ((b + c).max(0.0) + floor).sqrt(),
-                        -1.0 / shoulders.ln(),
-                    ]);
-                }
-            },
-        );
-        found
+    let (image, body) = (image.as_standard_layout(), body.as_standard_layout());
+    let values = image.as_slice().expect("it is in standard layout");
+    let inside = body.as_slice().expect("it is in standard layout");
+    let shape @ [_, height, width]: [usize; 3] = image.dim().into();
+    let stride = [height * width, width, 1][axis];
+    let row = |index: usize| {
+        let edge = move |x: usize| {
+            let (at, place) = (index * width + x, [index / height, index % height, x][axis]);
+            if !inside[at] || place == 0 || place + 2 >= shape[axis] || !inside[at + stride] {
+                return None;
+            }
+            let [a, b, c, d] = [at - stride, at, at + stride, at + 2 * stride].map(|at| values[at]);
+            let (before, peak, after) = (b - a, c - b, d - c);
+            (peak.abs() > before.abs().max(after.abs())).then(|| {
+                let shoulders = (before / peak * (after / peak)).clamp(1e-3, 0.999);
+                [peak.abs() / ((b + c).max(0.0) + floor).sqrt(), -1.0 / shoulders.ln()]
+            })
+        };
+        (0..width).filter_map(edge)
     };
-    Ok((0..a.dim().0).into_par_iter().flat_map_iter(slice).collect())
+    Ok((0..shape[0] * height).into_par_iter().flat_map_iter(row).collect())
 }
