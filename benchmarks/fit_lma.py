@@ -36,7 +36,7 @@ SCALES = (
 LEVELS = (0.7, 1, 1.4)
 """The score is the mean over levels around the default one, since a single cut is at the mercy of noise."""
 
-LARGEST_FIVE = 0.4
+LARGEST_FIVE = 0.55
 """The five largest regions may hold this share of the body. More is a sign that they swallow their neighbours."""
 
 
@@ -75,7 +75,7 @@ def merit(samples, cost):
     """Each kind of case weighs by the root of its number, so that a few real scans count beside many simulated ones."""
     kinds = scores(samples, cost)
     weights = [sum(sample.kind == kind for sample in samples) ** 0.5 for kind in kinds]
-    merits = [large + small / 2 - max(largest - LARGEST_FIVE, 0) / 8 for large, small, largest in kinds.values()]
+    merits = [large + 0.7 * small - max(largest - LARGEST_FIVE, 0) / 8 for large, small, largest in kinds.values()]
     return float(np.average(merits, weights=weights))
 
 

@@ -30,6 +30,16 @@ def survey(
     return np.asfortranarray(both[..., 0].T), np.asfortranarray(both[..., 1].T)
 
 
+def middles(mask: NDArray[np.bool_], blocks: Sequence[NDArray[np.int64]]) -> NDArray[np.bool_]:
+    """Whether a mask holds any of the voxels in the middle of each block."""
+    values = mask.T
+    for axis, numbers in enumerate(blocks[::-1]):
+        sizes = np.bincount(numbers)
+        starts = sizes.cumsum() - sizes
+        values = values.take(starts + (sizes - 1) // 2, axis) | values.take(starts + sizes // 2, axis)
+    return values.T
+
+
 def sums(values: NDArray[Any], blocks: Sequence[Sequence[int]]) -> NDArray[np.float32]:
     """Sum over the blocks of the first three axes, given each position's block."""
     for axis, numbers in enumerate(blocks):

@@ -88,8 +88,7 @@ def _grouped(thumbnail: NDArray[Any]) -> Volume:
 
 def pooling(found: Survey, body: Mask) -> Pooling:
     """Weigh and group the frames by what they show inside the body, whatever else lies in the field of view."""
-    middles = ((np.searchsorted(axis, np.arange(axis[-1] + 1)) + np.bincount(axis) // 2) for axis in found.blocks)
-    inside = body[np.ix_(*middles)]
+    inside = blocks.middles(body, found.blocks)
     if not any(thumbnail[inside].max(initial=0) > 0 for thumbnail in found.thumbnails):  # it slips between them
         inside[:] = True
     activity = np.array([_winsorised(np.maximum(thumbnail[inside], 0)) for thumbnail in found.thumbnails], np.float64)

@@ -106,10 +106,18 @@ _DYNAMIC = Cost(
     local_noise=0.7,
     clear_fall=0.1,
     noisy_fall=1,
-    bulk=0.1,
+    bulk=0.2,
 )
 _STATIC = replace(
-    _DYNAMIC, distance=0.6, steepness=0.35, contact=-0.7, peak=1.2, twin_peaks=-2.0, least_distance=0.05, bulk=0.5
+    _DYNAMIC,
+    distance=0.6,
+    steepness=0.35,
+    contact=-0.7,
+    peak=1.2,
+    twin_peaks=-2.0,
+    least_distance=0.05,
+    bulk=0.5,
+    bulk_share=0.005,
 )
 
 
