@@ -46,7 +46,7 @@ def test_a_name_decides_the_organ(body):
     assert body.rename(5, "Kidney left").row(5) == {"organ": "kidney_left", "evidence": "named", "notes": "check"}
     assert body.rename("spleen", "stomach").row(4) == {"organ": None, "evidence": None, "notes": None}
     assert body.rename(1, "blood_pool").row(1) == body.row(1)
-    assert body.annotate(5, organ="pancreas").find("pancreas") == 5
+    assert body.annotate(5, organ="Gall bladder").find("gall_bladder") == 5
 
 
 def test_parts_keep_their_organ_and_drawings_have_none(body):

@@ -30,6 +30,9 @@ def annotate(old: LabelMap, cells: Mapping[str, Mapping[Region, str]]) -> LabelM
     columns = dict(old.columns)
     for title, texts in cells.items():
         given = {label: text for region, text in texts.items() for label in picking.every(old, [region])}
+        given = (
+            {label: "_".join(text.casefold().split()) for label, text in given.items()} if title == "organ" else given
+        )
         columns[title] = {label: text for label, text in (columns.get(title, {}) | given).items() if text}
         if not texts:
             del columns[title]

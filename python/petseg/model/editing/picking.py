@@ -154,8 +154,10 @@ def likest(new: NDArray, old: NDArray, shared: NDArray) -> dict[int, int]:
 
 
 def free_numbers(segmentation: LabelMap) -> Iterator[int]:
+    """Numbers for new regions. They begin above those that stand for an organ in every scan."""
     used = {*segmentation.sizes, *segmentation.names, *segmentation.colors}
-    return (number for number in count(1) if number not in used)
+    first = segmentation.hierarchy.legend.first_free if segmentation.hierarchy else 1
+    return (number for number in count(first) if number not in used)
 
 
 def changed(
