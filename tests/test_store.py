@@ -114,6 +114,14 @@ def test_columns_added_to_any_table_survive(cli, out):
     assert petseg.load_curves(out).names == (*NAMES.values(), "segment_4")
 
 
+def test_a_new_run_keeps_a_table_with_added_columns_aside(made, out):
+    add_column(out / f"{BASE}_morph.tsv", "grade", "x")
+    with pytest.warns(UserWarning, match=r"columns of your own \(grade\)"):
+        made.save(out, force=True)
+    assert "grade" not in rows(out / f"{BASE}_morph.tsv")[0]
+    assert [row["grade"] for row in rows(*out.glob("*_earlier.tsv"))] == ["x1", "x2", "x3", "x4"]
+
+
 def test_a_table_of_regions_from_a_spreadsheet_sets_the_organs(out):
     lines = ["Rat 7;;;", "Index;Name;Organ;Grade", "1;myocardium;heart;2,5", "2;blood_pool;;", ";;;", "4;tail;liver;"]
     (out / f"{BASE}_dseg.tsv").write_text("\r\n".join([*lines, "3;liver;liver;"]), "utf-8-sig", newline="")

@@ -2,6 +2,7 @@
 
 format-1 is a simulated scan's result, less its HTML report:
 petseg.segment(petseg.phantom.make((14, 10, 24), frames=3, voxel_mm=2).scan, segments=6, fwhm=4).rename(6, "hottest")
+format-2 is the same scan's with organs=False, two regions named as the heart's parts, a note, and a drop undone.
 """
 
 import shutil
@@ -52,3 +53,15 @@ def test_a_stored_result_is_cut_and_saved_without_its_scan(folder):
     cut.save(folder, force=True)
     np.testing.assert_array_equal(petseg.load(folder).labels, cut.labels)
     assert (folder / "phantom_seg-lma_report.html").is_file()
+
+
+@pytest.mark.filterwarnings("error", "ignore:Out of date")
+def test_a_stored_result_of_format_2_has_its_organs_notes_and_undone_edit(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-2", tmp_path / "out")
+    result = petseg.load(folder)
+    assert result.segmentation.sizes == {1: 1061, 2: 814, 3: 48, 4: 18, 5: 27, 6: 62}
+    assert result.segmentation.row(5) == {"organ": "heart", "evidence": "named", "notes": "thin"}
+    np.testing.assert_allclose(result.curves["heart"], table(folder, "desc-organs_curves")[:, 2])
+    np.testing.assert_allclose(result.correction.curves["heart"], [35599.134, 30901.714, 26061.802], rtol=1e-6)
+    assert result.redo().curves.labels == (2, 3, 4, 5, 6)
+    assert len(result.segmentation.hierarchy.cut(12).totals.labels) == 12

@@ -12,6 +12,8 @@ from petseg.cluster.linkage import agglomerate
 from petseg.features import Mask
 from petseg.model.segmentation import Labels, as_labels
 
+__all__ = ["combine", "split", "stitch", "tiles"]
+
 
 def split(labels: ArrayLike, min_size: int = 1) -> Labels:
     """Make each connected piece of each region a region of its own.

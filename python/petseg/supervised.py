@@ -20,6 +20,8 @@ from petseg.model.scan import Scan, Volume
 from petseg.model.segmentation import Labels, Segmentation
 from petseg.model.timing import Timing
 
+__all__ = ["Classes", "Fit", "average_classes", "fit", "measure_classes", "nnls"]
+
 THRESHOLD = 0.9
 MAX_CLASSES = _core.MAX_NNLS_CURVES
 BLOOD_SECONDS = 90

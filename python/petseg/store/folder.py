@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -151,22 +152,31 @@ def _replace(base: Path, write: Callable[[Path], None], compare: Callable[[Path]
         held.enter_context(outputs.locked(base.parent))
         changed, owners = compare(scratch / base.name), inventory(base)
         written = {base.parent / file.name: file for file in sorted(scratch.iterdir())}
-        for file, product in owners.items():
-            if product and file in written and file.suffix == ".tsv":
-                if not file.name.endswith("_dseg.tsv") and (
-                    Basis.RUN not in changed or file.name.endswith("morph.tsv")
-                ):
-                    user_columns.carry_over(file, written[file])
-                if product.defines and not filecmp.cmp(file, written[file], shallow=False):
-                    changed |= product.defines
+        tables = {file: product for file, product in owners.items() if product and file.suffix == ".tsv"}
+        for file, product in tables.items():
+            if product.defines and file in written and not filecmp.cmp(file, written[file], shallow=False):
+                changed |= product.defines
         left = {file: product for file, product in owners.items() if file not in written}
         stale += [file for file, product in left.items() if product and product.depends & changed]
+        for file in tables:
+            if file in stale or (file in written and not file.name.endswith("_dseg.tsv")):
+                _keep_users_columns(file, written.get(file), scratch / base.name, Basis.RUN not in changed)
     if removed := [file.name for file in stale if not file.name.endswith(edit_lists.ENDING)]:
         warnings.warn(f"Removed, because they are out of date: {listed(removed, 20)}.", stacklevel=4)
     foreign = [file for file, product in left.items() if product is None]
     if unfit := [f.name for f in foreign if Basis.RUN in changed or (changed & OF_REGIONS and "_dseg." in f.name)]:
         warnings.warn(f"Left as they are, though they may not fit these labels: {listed(unfit, 20)}.", stacklevel=4)
     return list(written)
+
+
+def _keep_users_columns(table: Path, successor: Path | None, scratch: Path, is_same_run: bool) -> None:
+    """Carry added columns over to the table's successor. Where its rows mean something else, keep the table itself."""
+    if successor and is_same_run:
+        user_columns.carry_over(table, successor)
+    elif added := user_columns.added_titles(table, successor):
+        kept = derivatives.file(scratch, f"desc-{sha256(table.read_bytes()).hexdigest()[:8]}_earlier.tsv")
+        shutil.copyfile(table, kept)
+        warnings.warn(f"{table.name} had columns of your own ({listed(added)}). It is now {kept.name}.", stacklevel=5)
 
 
 def _differences(earlier: Contents | None, contents: Contents) -> Basis:

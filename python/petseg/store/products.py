@@ -168,8 +168,8 @@ PRODUCTS = (
     Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Basis.CORRECTION),
     Product(_exports("desc-*_tacs"), Basis.RUN),
     Product(("dseg.ctbl", "dseg.label"), OF_REGIONS, is_ours=manual_work.is_plain_export, always_asks=True),
-    # The labels as they were before a drawing was undone.
-    Product(("desc-*_undone.nii.gz",), Basis.NOTHING, stays_on_disk=True, is_ours=lambda *_: True),
+    # The labels before a drawing was undone, and tables whose added columns fit no new one.
+    Product(("desc-*_undone.nii.gz", "desc-*_earlier.tsv"), Basis.NOTHING, stays_on_disk=True, is_ours=lambda *_: True),
 )
 
 

@@ -70,6 +70,18 @@ def carry_over(earlier: Path, later: Path, keys: Sequence[str] = (), ours: Itera
             write_tsv(later, new.header + [old.header[position] for position in added], rows)
 
 
+def added_titles(earlier: Path, later: Path | None) -> list[str]:
+    """The titles that were added to a table. Without a `later` version, that can be told only of curves."""
+    with suppress(PetsegError):
+        header = read_table(earlier, _ROW_KEYS).header
+        if header[:1] == ["frame_start"]:
+            known = ["frame_start", "frame_end", *_curve_names(earlier, header)]
+        else:
+            known = read_tsv(later).header if later else header
+        return [title for title in header if title not in known]
+    return []
+
+
 def _keys(table: Table, titles: Sequence[str]) -> Iterator[tuple[str, ...]]:
     return zip(*(table.texts(table.header.index(title)) for title in titles), strict=True)
 
