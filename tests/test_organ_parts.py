@@ -75,9 +75,10 @@ def dice(first, second):
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 def test_parts_that_the_scan_shows_are_found_in_any_axis_order(order):
     regions = found(CURVES, order=order)
-    assert set(regions) == set(SHAPES) - {"body"}
+    assert set(regions) == set(SHAPES) - {"body"} | {"heart_mixed"}
     assert dice(regions["blood_pool"], SHAPES["blood_pool"]) > 0.9
-    assert ((regions["myocardium"] | regions["blood_pool"]) == SHAPES["myocardium"]).all()
+    assert ((regions["myocardium"] | regions["blood_pool"] | regions["heart_mixed"]) == SHAPES["myocardium"]).all()
+    assert SHAPES["blood_pool"][regions["myocardium"]].mean() < 0.02
     assert dice(regions["kidney_pelvis"], SHAPES["kidney_pelvis"]) > 0.75
     assert dice(regions["thyroid_gland"], SHAPES["thyroid_gland"]) > 0.75
     assert SHAPES["aorta"][regions["aorta"]].mean() > 0.85

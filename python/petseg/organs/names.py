@@ -37,6 +37,7 @@ NAMES = {
     "aorta": Name(20, "#ff4f9a", "aorta"),
     "thyroid_gland": Name(21, "#2fd0c8", "thyroid_gland"),
     "harderian_glands": Name(22, "#f58f29", "harderian_glands"),
+    "heart_mixed": Name(23, "#d1353f", "heart"),
 }
 """Whole organs bear TotalSegmentator's names."""
 

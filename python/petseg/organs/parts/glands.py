@@ -78,11 +78,11 @@ def _find(
 
 
 def _late_to_early(subject: Subject, parameters: Parameters) -> list[slice]:
-    """The late phases, those that follow the first pass, and the first pass, as far as the scan has them."""
+    """The late phases, those that follow the first pass, and a person's first pass, as far as the scan has them."""
     count, early = len(subject.bodies.scales), first_pass.phases(subject, parameters)
     middle = early.stop if early else 0
     late = (middle + count) // 2
-    spans = [slice(late, count), slice(middle, late), early]
+    spans = [slice(late, count), slice(middle, late), early if subject.pose.species == "human" else None]
     return [span for span in spans if span and span.stop > span.start]
 
 
@@ -122,14 +122,17 @@ def _best_pair(
 
 def _ends(subject: Subject, pair: _Pair, radii: NDArray[np.float64]) -> bool:
     """Whether the lobes end towards the head, unlike the carotids, and sideways, unlike the salivary glands."""
-    left, _, head = subject.axes / subject.voxel_mm
+    left, back, head = subject.axes / subject.voxel_mm
     beside, above = 1.5 * radii[0] * np.array([left, -left]), 1.8 * radii[2] * head
 
     def excess(offsets: NDArray[np.float64] | float) -> float:
         at = np.clip(np.rint(pair.centres + offsets), 0, np.subtract(pair.contrast.shape, 1)).astype(int)
         return float(pair.contrast[tuple(at.T)].mean() - 1)
 
-    return max(excess(beside), excess(above)) < excess(0) / 2
+    # A vessel seldom runs straight, so look to each side of the place above.
+    around = radii[0] * np.array([0 * left, left, -left, back, -back])
+    beyond = [beside, *(above + aside * np.array([[1], [sign]]) for aside in around for sign in (1, -1))]
+    return max(map(excess, beyond)) < excess(0) / 2
 
 
 def _mean_within(image: Volume, mask: Mask, sigma: NDArray[np.float64] | float) -> Volume:

@@ -32,8 +32,11 @@ class Parameters:
         smoothing_mm: The Gaussian that is applied before a border is drawn.
         blood_clearance: From the first pass to the late frames, blood falls this many times as far as the wall.
         wall_contrast: Without a first pass, the wall must be this many times as bright as the cavity.
+        wall_purity: A person's myocardium is the wall that reaches this share of its full signal.
         least_share: A part fills at least this share of its organ.
-        pelvis_contrast: The relative difference between the curves of a kidney's pelvis and its cortex.
+        urine_excess: A pelvis with urine exceeds the cortex by this share of the cortex's activity.
+        urine_contrast: It is also this many times as bright as the kidney's median.
+        cold_pelvis: A pelvis without urine lacks this share of the cortex's activity.
         aorta_radius_mm: Of the descending aorta.
         aorta_contrast: In the first pass the aorta is this many times as bright as its surroundings.
         aorta_recovery: It also shows at least this share of the activity of the blood in the heart.
@@ -49,8 +52,11 @@ class Parameters:
     smoothing_mm: float = 2.5
     blood_clearance: float = 1.5
     wall_contrast: float = 2.0
+    wall_purity: float = 0.68
     least_share: float = 0.06
-    pelvis_contrast: float = 0.3
+    urine_excess: float = 0.8
+    urine_contrast: float = 1.55
+    cold_pelvis: float = 0.25
     aorta_radius_mm: float = 11
     aorta_contrast: float = 1.6
     aorta_recovery: float = 0.4
