@@ -55,7 +55,7 @@ def test_the_page_says_suv_the_tracer_and_the_evidence_and_folds_the_rest(named)
     assert "<mark>inferred</mark>" in page and "<mark>cut off</mark>" in page
     assert page.index(">hot_spot_1") < page.index("<details>") < page.index(">segment_3")
     paragraph = report.methods_paragraph(named)
-    assert "dynamic FDG PET" in paragraph and "(SUV) by body weight" in paragraph and "1 hot spot" in paragraph
+    assert "dynamic FDG PET" in paragraph and "value (SUV)." in paragraph and "1 hot spot" in paragraph
 
 
 def test_each_point_to_paste_lies_deep_in_its_region():

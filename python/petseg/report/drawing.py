@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, StrMethodFormatter
 from PIL import Image
 
+from petseg._base.arrays import Doubles
 from petseg.report import charts, listing, text
 from petseg.report.findings import Findings
 from petseg.report.listing import Entry
@@ -37,9 +38,9 @@ def show(ax: Axes, panel: Panel) -> None:
         ax.text(x, 0.99, side, color="white", ha=align, va="top", transform=ax.transAxes)
 
 
-def poster(result: Findings, dpi: float) -> Image.Image:
+def poster(result: Findings, dpi: float, *, only_organs: bool) -> Image.Image:
     """Projections on the left; on the right, the first subject's curves with a legend, or bars for a static scan."""
-    scene = Scene(result, int(14 * dpi**2))
+    scene = Scene(result, int(14 * dpi**2), only_organs=only_organs)
     panels = [scene.maximum(scene.views[0]), *map(scene.glass, scene.views)]
     widths, heights = np.transpose([panel.size_mm for panel in panels])
     inches = min(6.3 / widths.sum(), (_HEIGHT - 0.55) / heights.max())
@@ -60,7 +61,9 @@ def poster(result: Findings, dpi: float) -> Image.Image:
         entries = [entry for entry in scene.listing.charted if entry.subject == subject][:_MOST_IN_LEGEND]
         outlined = {entry.kind for entry in set(scene.listing.featured) - set(scene.listing.charted)}
         ring: dict[str, Any] = {"color": OUTLINE, "marker": "o", "fillstyle": "none", "linewidth": 0}
-        keys = [Line2D([], [], label="hot spots" if outlined == {"spot"} else "other regions", **ring)] * bool(outlined)
+        keys = [Line2D([], [], label="hot spots" if outlined == {"spot"} else "other regions", **ring)] * (
+            bool(outlined) and not only_organs
+        )
         notes = [text.tracer(result.curves.metadata), subject and f"subject {text.shortened(subject, 20)}"]
         if len(result.curves.values) > 1:
             legend_height = 0.24 * -(-(len(entries) + len(keys)) // 3)
@@ -70,9 +73,13 @@ def poster(result: Findings, dpi: float) -> Image.Image:
             ax = place(left + 1.6, 0.45, _WIDTH - left - 2.5, _HEIGHT - 1.0)
             _bars(ax, result, scene, entries)
         if keys:
-            figure.legend(handles=keys, loc="lower center", bbox_to_anchor=((left / _WIDTH + 1) / 2, 0.015), ncols=3)
-        title = [charts.activity_title(result.curves.units), result.correction and "corrected", *notes]
+            anchor = ((left / _WIDTH + 1) / 2, 0.02)
+            for line in figure.legend(handles=keys, loc="lower center", bbox_to_anchor=anchor, ncols=3).get_lines():
+                line.set(alpha=1, linewidth=2.5 if line.get_linewidth() else 0)
+        title = [charts.activity_title(result.curves.units), "corrected" if result.correction else None, *notes]
         ax.set_title(", ".join(filter(None, title)), loc="left", color=_INK, fontsize=11, pad=10)
+        if any(_words(result, entry).endswith("*") for entry in entries):
+            figure.text(0.99, 0.005, "* unreliable", color=_SOFT, fontsize=8, ha="right", va="bottom")
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -94,12 +101,13 @@ def _top(values: list[tuple[Entry, Any]], default: float = 1.0) -> float:
 def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> list[Line2D]:
     axis, drawn = charts.time_axis(result.curves), _measured(result, entries)
     lines = [
-        ax.plot(axis.values, curve, color=scene.colours[entry.labels[0]], lw=1.9, label=_words(entry))[0]
+        ax.plot(axis.values, curve, color=scene.colours[entry.labels[0]], lw=1.9, label=_words(result, entry))[0]
         for entry, curve, _ in drawn
     ]
-    for line, (entry, _, _) in zip(lines, drawn, strict=True):
-        if entry.holds_urine:
-            line.set(linestyle=":", linewidth=1.3, zorder=1.9)
+    # Urine and the noise of the smallest regions stay in the background.
+    for line, (entry, curve, _) in zip(lines, drawn, strict=True):
+        if entry.holds_urine or _is_noisy(curve):
+            line.set(linewidth=0.8, alpha=0.65, zorder=1.9)
     # The bolus may leave the chart, or it would press the tissues' curves together.
     top = _top([(entry, curve) for entry, curve, _ in drawn])
     without_blood = _top([(entry, curve) for entry, curve, _ in drawn if not entry.holds_blood], top)
@@ -123,9 +131,16 @@ def _bars(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> Non
     bars = ax.barh(range(len(drawn)), lengths, 0.62, color=[scene.colours[entry.labels[0]] for entry, _, _ in drawn])
     figures = ["\u00bb " * (mean > top) + text.figure(mean) for _, _, mean in drawn]
     ax.bar_label(bars, figures, padding=5, color=_SOFT, annotation_clip=False)
-    ax.set_yticks(range(len(drawn)), [_words(entry) for entry, _, _ in drawn], color=_INK)
+    ax.set_yticks(range(len(drawn)), [_words(result, entry) for entry, _, _ in drawn], color=_INK)
     ax.set(xlim=(0, top), ylim=(max(len(drawn), 10) - 0.5, -0.5), xticks=[])
 
 
-def _words(entry: Entry) -> str:
-    return text.shortened(entry.title.replace("_", " "), 21)
+def _is_noisy(curve: Doubles) -> bool:
+    """Whether a typical frame departs from the mean of its two neighbours by a tenth of the curve's level."""
+    known = curve[np.isfinite(curve)]
+    return len(known) > 8 and bool(np.median(abs(np.diff(known, 2))) / 2 > 0.1 * np.median(abs(known)))
+
+
+def _words(result: Findings, entry: Entry) -> str:
+    is_unreliable = result.correction is not None and entry.labels[0] in result.correction.unreliable
+    return text.shortened(entry.title.replace("_", " "), 21) + " *" * is_unreliable

@@ -95,7 +95,7 @@ def _anatomy(result: Findings) -> list[str]:
         names = list(dict.fromkeys(shortened(entry.title).replace("_", " ") for entry in found))
         subjects = len({entry.subject for entry in found})
         sentences.append(
-            f"Organs were found and named from the PET image alone{f' in {subjects} subjects' * (subjects > 1)}, by "
+            f"Organs were found and named in the PET image{f' of {subjects} subjects' * (subjects > 1)}, by "
             f"fitting a deformable anatomical prior ({listed(names, 20)})."
         )
     if spots := sum(entry.kind == "spot" for entry in entries):
@@ -107,8 +107,8 @@ def _units(result: Findings) -> str:
     units = result.curves.units
     if units != SUV_UNITS:
         return f" ({units})" if units else ""
-    origin = "" if result.segmentation.settings.get("suv") else ", as stored in the scan"
-    return f", expressed as the standardised uptake value (SUV) by body weight{origin}"
+    by_weight = " by body weight" if result.segmentation.settings.get("suv") else ""
+    return f", expressed as the standardised uptake value (SUV){by_weight}"
 
 
 def _correction(result: Findings) -> str:

@@ -1,5 +1,6 @@
 """A result as one HTML page that needs no other file and no network."""
 
+import shlex
 from itertools import groupby
 from typing import Any
 
@@ -129,7 +130,7 @@ def _rows(result: Findings, scene: Scene) -> list[dict[str, Any]]:
                 "corrected": corrected and corrected[1],
                 "quality": qualities[0] if qualities and not entry.is_whole else None,
                 "doubt": text.shortened("; ".join(doubts), 200),
-                "paste": entry.name if entry.is_whole else voxel(*points[first]),
+                "paste": shlex.quote(entry.name) if entry.is_whole else voxel(*points[first]),
                 "data": data,
             }
         )

@@ -10,11 +10,17 @@ _MARGIN = 26
 _INK = "#c9d1dc"
 
 
-def picture(result: Findings, *, dpi: float = 110) -> Image.Image:
-    """The scan, its organs and their curves, with a legend. It is 12 inches wide; `.save("a.png")` writes it."""
+def picture(result: Findings, *, dpi: float = 110, only_organs: bool = False) -> Image.Image:
+    """The scan, its organs and their curves, with a legend. `.save("a.png")` writes it.
+
+    Args:
+        result: From `petseg.segment` or `petseg.load`.
+        dpi: Pixels to an inch. The picture is 12 inches wide.
+        only_organs: Leave out the outlines of the hot spots.
+    """
     from petseg.report import drawing
 
-    return drawing.poster(result, dpi)
+    return drawing.poster(result, dpi, only_organs=only_organs)
 
 
 def png(result: Findings) -> bytes:

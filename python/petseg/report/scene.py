@@ -127,15 +127,17 @@ class Scene:
         """The organs as tinted glass over the maximum, the smaller in front. Other named regions are only outlined."""
         image = self.maximum(plane).image.point(lambda grey: 0.62 * grey).convert("RGB")
         counts = self._thickness[plane]
-        areas, filled = (counts > 0).sum(axis=(0, 2)), max(np.count_nonzero(np.asarray(image)[::4, ::4, 0] > 25), 1)
+        areas, subject = (counts > 0).sum(axis=(0, 2)), np.asarray(image)[..., 0] > 25
+        # The lungs wrap around the heart, and would hide it.
+        is_lung = [(self.segmentation.organ(label) or "").startswith("lung") for label in self._featured]
         blur = ImageFilter.GaussianBlur(0.45 * image.width / counts.shape[2])
-        for region in np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]:
+        for region in sorted(np.flatnonzero(areas), key=lambda region: (not is_lung[region], -areas[region])):
             depth = np.sqrt(counts[:, region] / counts[:, region].max())
             inside = self._enlarged(plane, self._sampled, (255 * (depth > 0)).astype(np.uint8)).filter(blur)
             shade = self._enlarged(plane, self._sampled, (255 * depth).astype(np.uint8)).filter(blur)
-            cover = np.asarray(inside, np.float32) / max(inside.getextrema()[1], 1)  # type: ignore[type-var]
+            cover = np.asarray(inside, np.float32) / np.asarray(inside).max(initial=1)
             # What fills much of the body stays nearly clear.
-            clarity = 0.25 if np.count_nonzero(cover[::4, ::4] > 0.5) > 0.4 * filled else 1
+            clarity = 0.25 if np.count_nonzero(cover > 0.5) > 0.4 * np.count_nonzero(subject) else 1
             body, rim = np.clip(8 * (cover - 0.42), 0, 1), np.clip(4 * (0.85 - cover), 0, 1)
             tint = clarity * (0.3 + np.asarray(shade, np.float32) * (0.55 / 255)) * self._is_main[region]
             opacity = body * np.maximum(0.9 * rim, tint)

@@ -39,7 +39,7 @@ class Session:
         if curves.labels:  # a large, hot organ
             merits = np.nan_to_num(curves.means) ** 2 * curves.volumes_mm3
             is_tissue = [present.organ(label) not in (None, "urinary_bladder") for label in curves.labels]
-            self.go_to(curves.labels[np.lexsort((merits, is_tissue))[-1]])
+            self.go_to(curves.labels[np.lexsort(np.array([merits, is_tissue]))[-1]])
 
     @property
     def labels(self) -> Segmentation:
