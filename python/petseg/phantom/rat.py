@@ -85,13 +85,14 @@ def _supplies(timing: Timing) -> dict[str, Doubles]:
     recirculation = 4 * np.exp(-0.6 * minutes) + 2 * np.exp(-0.07 * minutes) + 1.2 * np.exp(-0.01 * minutes)
     vein = first_pass + recirculation * (1 - np.exp(-5 * minutes))
 
-    def after(curve: Doubles, delay_s: float, spread_s: float) -> Doubles:
+    def dispersed(curve: Doubles, delay_s: float, spread_s: float) -> Doubles:
+        """Delay a curve and disperse it by an exponential of unit area."""
         kernel = np.exp(-np.maximum(seconds - delay_s, 0) / spread_s) * (seconds >= delay_s)
         return tracer.convolved(curve, kernel * (1 - np.exp(-1 / spread_s)))
 
-    artery = after(vein, 2, 2)
-    portal = 0.2 * artery + 0.8 * after(artery, 0, 25)
-    return {"vein": vein, "artery": artery, "portal": portal, "ureter": after(artery, 90, 180)}
+    artery = dispersed(vein, 2, 2)
+    portal = 0.2 * artery + 0.8 * dispersed(artery, 0, 25)
+    return {"vein": vein, "artery": artery, "portal": portal, "ureter": dispersed(artery, 90, 180)}
 
 
 def _paint(grid: Grid, random: np.random.Generator) -> Labels:

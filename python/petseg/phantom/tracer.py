@@ -20,7 +20,10 @@ def convolved(curve: Doubles, response: Doubles) -> Doubles:
 
 
 def tissue_curve(blood: Doubles, rates: Sequence[float] | Doubles, blood_volume: float) -> Doubles:
-    """(1 - vB) blood * K1 (k3 + k2 exp(-(k2 + k3) t)) / (k2 + k3) + vB blood, for `rates` K1, k2, k3 per minute."""
+    """The curve (1 - vB) uptake + vB blood, for `rates` K1, k2 and k3 per minute.
+
+    The uptake is the blood convolved with K1 (k3 + k2 exp(-(k2 + k3) t)) / (k2 + k3).
+    """
     k1, k2, k3 = rates
     minutes = np.arange(len(blood)) / 60
     response = k1 * (k3 + k2 * np.exp(-(k2 + k3) * minutes)) / (k2 + k3)
