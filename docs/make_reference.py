@@ -12,6 +12,7 @@ from docstring_parser import parse
 
 import petseg
 from petseg.cli import COMMANDS, application
+from petseg.model.editing.methods import Editable
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
@@ -27,9 +28,8 @@ SHARED = {"Common": "Common options", "ScanOptions": "Reading options", "Setting
 Row = tuple[str, str]
 
 
-def table(title: str, rows: list[Row]) -> str:
-    cells = [(title, "meaning"), ("---", "---"), *((f"`{name}`", " ".join(text.split())) for name, text in rows)]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in cells)
+def listing(rows: list[Row]) -> str:
+    return "\n".join(f"- `{name}`: {' '.join(text.split())}".removesuffix(": ") for name, text in rows)
 
 
 def option(argument: Argument) -> Row:
@@ -52,11 +52,11 @@ def commands() -> Iterator[str]:
                     shared[group] = []
             elif argument.show:
                 (shared[group] if group and argument.keys else rows).append(option(argument))
-        yield from (f"### petseg {name}", summary(app[name].default_command), table("argument", rows))
+        yield from (f"### petseg {name}", summary(app[name].default_command), listing(rows))
         if links:
             yield f"It also takes: {', '.join(links)}."
     for title, rows in shared.items():
-        yield from (f"### {title}", table("option", rows))
+        yield from (f"### {title}", listing(rows))
 
 
 def summary(thing: Any) -> str:
@@ -76,37 +76,41 @@ def entry(name: str, thing: Any) -> Row:
     return name + str(inspect.Signature(parameters)).replace("Ellipsis", "..."), summary(thing)
 
 
-def is_ours(thing: Any, package: str = "petseg") -> bool:
+def is_ours(thing: Any) -> bool:
     defined = inspect.isfunction(thing) or inspect.isclass(thing)
-    return defined and thing.__module__.startswith(package)
+    return defined and thing.__module__.startswith("petseg")
 
 
 def members(kind: type) -> list[Row]:
-    """Its fields that the docstring describes, and its methods and properties."""
+    """Its fields that the docstring describes, and its documented methods and properties. Edits are listed apart."""
     rows = [(field.arg_name, field.description or "") for field in parse(inspect.getdoc(kind) or "").params]
     for name, member in inspect.getmembers(kind):
         member = getattr(member, "__func__", member)
-        if name[0] != "_" and (is_ours(member) or isinstance(member, property | cached_property)):
+        is_edit = kind is not Editable and issubclass(kind, Editable) and name in vars(Editable)
+        if name[0] != "_" and not is_edit and (is_ours(member) or isinstance(member, property | cached_property)):
             rows.append(entry(name, member))
-    return rows
+    return [(name, text) for name, text in rows if text]
 
 
 def python() -> Iterator[str]:
     public = {name: getattr(petseg, name) for name in sorted(petseg.__all__)}
     yield from (
         "### Functions",
-        table("petseg.", [entry(*item) for item in public.items() if inspect.isfunction(item[1])]),
+        listing([entry(*item) for item in public.items() if inspect.isfunction(item[1])]),
     )
     for name, thing in public.items():
         if thing is petseg.Settings:
             yield from ("### petseg.Settings", "Its fields are the [settings](#settings), with `_` for `-`.")
         elif inspect.isclass(thing) and (rows := members(thing) if thing is not petseg.PetsegError else []):
-            yield from (f"### petseg.{name}", summary(thing), table("member", rows))
+            yield from (f"### petseg.{name}", summary(thing), listing(rows))
+            if issubclass(thing, Editable):
+                yield "It also has the [edits](#edits)."
+    yield from ("### Edits", "Each returns a changed copy.", listing(members(Editable)))
     for name, module in public.items():
         if inspect.ismodule(module):
-            offered = {name: getattr(module, name) for name in getattr(module, "__all__", vars(module))}
-            rows = [entry(*item) for item in offered.items() if item[0][0] != "_" and is_ours(item[1], module.__name__)]
-            yield from (f"### petseg.{name}", summary(module), table("name", rows))
+            offered = {name: getattr(module, name) for name in module.__all__}
+            rows = [entry(*item) for item in offered.items() if is_ours(item[1])]
+            yield from (f"### petseg.{name}", summary(module), listing(rows))
 
 
 def page() -> str:
