@@ -25,6 +25,19 @@ In Python, input that cannot be used raises `petseg.PetsegError`.
 # The options that several commands take are listed once, under the title for their class.
 SHARED = {"Common": "Common options", "ScanOptions": "Reading options", "Settings": "Settings"}
 
+# Members that only petseg's own modules have a use for.
+INTERNAL = {
+    "Blood": {"curves", "has_activity", "in_units", "scaled"},
+    "Curves": {"renamed"},
+    "Edit": {"by_number", "picks"},
+    "Fits": {"renamed"},
+    "Hierarchy": {"contents", "divide", "enclosing", "groups", "legend", "level", "longest_step", "paint", "runs"},
+    "Protocol": {"given", "overridden", "plain", "reading"},
+    "Result": {"correction_options", "notice", "outdated", "overview", "without_corrections"},
+    "Scan": {"doubts", "read", "reading_bytes", "require_timing", "since_injection", "suv_factors"},
+    "Segmentation": {"history", "kept"},
+}
+
 Row = tuple[str, str]
 
 
@@ -89,7 +102,8 @@ def members(kind: type) -> list[Row]:
         is_edit = kind is not Editable and issubclass(kind, Editable) and name in vars(Editable)
         if name[0] != "_" and not is_edit and (is_ours(member) or isinstance(member, property | cached_property)):
             rows.append(entry(name, member))
-    return [(name, text) for name, text in rows if text]
+    internal = INTERNAL.get(kind.__name__, set())
+    return [(name, text) for name, text in rows if text and name.partition("(")[0] not in internal]
 
 
 def python() -> Iterator[str]:
@@ -101,8 +115,8 @@ def python() -> Iterator[str]:
     for name, thing in public.items():
         if thing is petseg.Settings:
             yield from ("### petseg.Settings", "Its fields are the [settings](#settings), with `_` for `-`.")
-        elif inspect.isclass(thing) and (rows := members(thing) if thing is not petseg.PetsegError else []):
-            yield from (f"### petseg.{name}", summary(thing), listing(rows))
+        elif inspect.isclass(thing) and thing is not petseg.PetsegError:
+            yield from (f"### petseg.{name}", summary(thing), listing(members(thing)))
             if issubclass(thing, Editable):
                 yield "It also has the [edits](#edits)."
     yield from ("### Edits", "Each returns a changed copy.", listing(members(Editable)))
