@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import petseg
+from petseg._base.errors import on_command_line
 from petseg.cli import main
 
 
@@ -13,6 +14,13 @@ class Run(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@pytest.fixture(autouse=True)
+def option_wording():
+    """Tests match errors as they are written, with options. test_errors.py covers their wording in Python."""
+    with on_command_line():
+        yield
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from . import regions as regions
 from . import remedies as remedies
 from . import report as report
 from . import supervised as supervised
+from ._base.errors import PetsegError as PetsegError
 from ._base.runtime import threads as threads
-from ._core import PetsegError as PetsegError
 from ._core import __version__ as __version__
 from .api.classes import make_classes as make_classes
 from .api.convert import convert as convert

@@ -4,6 +4,8 @@ from typing import TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.errors import PetsegError as PetsegError
+
 # dicom.rs
 
 def dicom_headers(
@@ -100,8 +102,6 @@ def neighbours(image: NDArray[np.uint32]) -> list[tuple[int, int, int]]: ...
 
 __version__: str
 
-class PetsegError(ValueError): ...
-
 def configure(threads: int, on_progress: Callable[[float], None] | None) -> None: ...
 
 # filters.rs
@@ -160,6 +160,7 @@ def spot_flood(
     seed: int,
     levels: Sequence[float],
     offset: float,
+    plateau: float,
     least_steepness: float,
     mass: tuple[int, float],
     most_voxels: int,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
+from petseg._base.errors import on_command_line
 from petseg._core import PetsegError, __version__
 from petseg.model.settings import SettingsError
 
@@ -53,6 +54,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)  # spares a last search for garbage, which is a fifth of a short command
         if sys.platform == "win32":  # where a table sent to a file would get a code page that lacks most letters
             sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    with on_command_line():
+        return _status(arguments)
+
+
+def _status(arguments: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"petseg: warning: {message}", file=sys.stderr)

@@ -5,15 +5,10 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use petseg_core::Job;
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-pyo3::create_exception!(
-    petseg,
-    PetsegError,
-    PyValueError,
-    "Input that petseg cannot use. The message names the cause and the cure."
-);
+pyo3::import_exception!(petseg._base.errors, PetsegError);
 
 const POLL: Duration = Duration::from_millis(50);
 
