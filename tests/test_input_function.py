@@ -274,6 +274,13 @@ def test_the_report_shows_the_voxels_and_keeps_text_as_text(person):
     assert not any(tag in html for tag in ("<b>", "<i>", "<u>"))
 
 
+def test_the_blood_has_the_times_of_its_own_bed_position(person):
+    scan, _ = person
+    times = np.repeat(np.array([scan.timing.start, scan.timing.duration])[..., None], SHAPE[2], axis=2)
+    times[0, :, 30:] += 1.5
+    np.testing.assert_allclose(derived(replace(scan, slice_times=times)).blood.times, scan.timing.middle + 1.5)
+
+
 def test_a_given_region_is_corrected(person):
     scan, truth = person
     tissues = Segmentation(anatomy(), scan.grid, dict(enumerate(TISSUES)))

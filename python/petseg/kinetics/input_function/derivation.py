@@ -201,6 +201,11 @@ def _no_blood(timing: Timing, cause: str) -> NoBloodError:
 
 def _finished(scan: Scan, pool: _Pool | None, options: Options, region: str) -> InputFunction:
     """Complete the pool's curve or refuse it, and put the voxels back on the scan's grid."""
+    if pool and scan.slice_times is not None:
+        # With several bed positions, the blood was seen at the times of its own slices.
+        voxels_per_slice = pool.reading.inner.sum(axis=(0, 1))
+        start, duration = np.average(scan.slice_times[..., pool.excerpt.box[2]], axis=2, weights=voxels_per_slice)
+        scan = replace(scan, timing=Timing(start, duration))
     timing, reading = scan.require_timing(PURPOSE), pool.reading if pool else None
     notes, acquisition = list(reading.notes) if reading else [], Acquisition.of(scan.metadata)
     if options.samples or options.population:
