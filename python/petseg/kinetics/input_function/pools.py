@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from petseg import pvc
 from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
-from petseg.features import Mask
+from petseg.features import Mask, bounding_box
 from petseg.filters import gaussian
-from petseg.kinetics.input_function.excerpt import Excerpt
+from petseg.kinetics.input_function.excerpt import Excerpt, around
 from petseg.model.scan import Volume
 from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
@@ -22,6 +22,9 @@ __all__ = ["Reading", "read_pool", "scatter_share"]
 
 MOST_SPILL = 0.4
 """A correction errs by about a quarter of the spill that it removes, which at this share is 15% of the blood."""
+MOST_RIM = 1.32
+"""The activity within one FWHM of the averaged voxels, over their own. Beside a brighter wall the pool is outlined too
+small, and the correction then misses much of the spill."""
 MOST_SCATTER = 0.015
 """On the scale of `scatter_share`. Tissue receives some ten times the scatter that air does."""
 _WITHOUT_SCATTER = 0.025
@@ -74,7 +77,8 @@ def read_pool(excerpt: Excerpt, pools: Segmentation, label: int, options: pvc.Op
     inner = pvc.inner_labels(pools, options) == label
     reading = Reading(values, spill, inner, correction, label, ~excerpt.failed)
     timing = excerpt.scan.since_injection("The input function")
-    return _with_motion(_with_spill(_with_gaps(reading), timing, scatter), excerpt, timing, options)
+    rim = _rim_contrast(excerpt, inner, timing, options.fwhm_voxels(excerpt.scan.grid))
+    return _with_motion(_with_spill(_with_gaps(reading), timing, rim, scatter), excerpt, timing, options)
 
 
 def scatter_share(excerpt: Excerpt, body: Mask, pool: Mask, fwhm_mm: Doubles) -> float:
@@ -94,6 +98,17 @@ def scatter_share(excerpt: Excerpt, body: Mask, pool: Mask, fwhm_mm: Doubles) ->
         return 0.0
     slope = np.polyfit(nearby[air], mean[air], 1)[0]
     return float(max(slope - _WITHOUT_SCATTER, 0) * max(nearby[pool].mean() / mean[pool].mean() - 1, 0))
+
+
+def _rim_contrast(excerpt: Excerpt, inner: Mask, timing: Timing, fwhm_voxels: Doubles) -> float:
+    """The area under the curve of the voxels within one FWHM of the `inner` ones, over that of those."""
+    from scipy.ndimage import distance_transform_edt
+
+    box = around(bounding_box(inner), fwhm_voxels, inner.shape)
+    distance = distance_transform_edt(~inner[box], 1 / np.maximum(fwhm_voxels, 1))
+    areas = np.nan_to_num(excerpt.frames[box]) @ timing.duration
+    rim, own = areas[(distance > 0) & (distance <= 1)], areas[inner[box]].mean()
+    return float(rim.mean() / own) if rim.size and own > 0 else 1.0
 
 
 def _without_failures(excerpt: Excerpt) -> Iterator[Volume]:
@@ -119,7 +134,7 @@ def _with_gaps(reading: Reading) -> Reading:
     return replace(reading, notes=(*reading.notes, note))
 
 
-def _with_spill(reading: Reading, timing: Timing, scatter: float) -> Reading:
+def _with_spill(reading: Reading, timing: Timing, rim: float, scatter: float) -> Reading:
     quality, values = reading.quality, np.nan_to_num(reading.values)
     late = timing.end > timing.end[-1] - (timing.end[-1] - timing.start[0]) / 4
     spill, late_spill = quality.spill or 0, quality.late_spill or 0
@@ -127,6 +142,8 @@ def _with_spill(reading: Reading, timing: Timing, scatter: float) -> Reading:
         fault = f"{spill:.0%} of the blood pool's signal is spill from the tissue around it"
     elif (values * timing.duration)[late].sum() < 0:
         fault = "The blood is corrected to below zero late in the scan, where it is mostly spill"
+    elif rim > MOST_RIM:
+        fault = "The tissue right beside the blood pool outshines it, and more spills in than can be corrected"
     elif _rises_again(reading, timing):
         fault = "The curve rises again after the first pass, as tissue or an injection site does"
     elif scatter > MOST_SCATTER:
