@@ -36,13 +36,14 @@ PATTERNS = {
     "stomach": r"stomach",
     "gut": r"bowel|intestine|duodenum|colon|rectum|pancreas",
     "spine": r"vertebrae|spine|sacrum",
+    "glands": r"lachrymal|harderian",
 }
 LABELS = tuple(PATTERNS)
 ORGANS = ("brain", "heart", "lungs", "liver", "spleen", "kidneys", "bladder")
 
 FIGURES = {
-    "brain": 4, "bladder": 2, "kidneys": 6, "heart": 4, "spleen": 3, "liver": 8, "lungs": 14, "stomach": 3,
-    "spine": 6, "mediastinum": 3, "gut": 6, "chest": 6, "head": 4, "soft": 12, "skin": 12,
+    "brain": 6, "bladder": 2, "kidneys": 8, "heart": 5, "spleen": 5, "liver": 12, "lungs": 18, "stomach": 3,
+    "spine": 6, "glands": 2, "mediastinum": 3, "gut": 6, "chest": 6, "head": 4, "soft": 12, "skin": 12,
 }  # fmt: skip
 
 RODENT_GIRTH_MM = 260

@@ -32,7 +32,10 @@ def peaks(logs: Floats, codes: NDArray[np.uint8], count: int) -> Doubles:
 
 
 def plausibility(peak: Doubles, parameters: Parameters) -> Floats:
-    """A factor for each code and class from what holds for any tracer: air is cold, and well perfused organs are not."""
+    """A factor for each code and class, from what holds for any tracer.
+
+    In some phase, the well perfused organs exceed the body's median. Air never comes near it, and no organ is empty.
+    """
     relative = np.exp(peak) - parameters.offset
     factors = np.ones((len(peak), len(CLASSES)))
     for name in ("heart", "liver", "spleen", "kidneys"):
@@ -53,6 +56,7 @@ class Appearance:
     def __init__(self, centres: Doubles, peak: Doubles, cores: Doubles, parameters: Parameters) -> None:
         """Each class's modes start from the quantiles of brightness among `cores`, its count of each code."""
         self._centres, self._plausible = centres, plausibility(peak, parameters)
+        self._plausible[:, INDEX["lungs"]] *= parameters.lung_odds
         self._least = parameters.least_spread**2 * np.eye(centres.shape[1])
         self._outlier = 1e-3 / np.prod(np.ptp(centres, axis=0) + 0.1)
         order, cores = np.argsort(peak), cores * self._plausible + 1e-9

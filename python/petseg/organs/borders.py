@@ -13,6 +13,11 @@ from petseg.organs.voxels import Voxels
 
 __all__ = ["outline"]
 
+_SAMPLE = 4000
+
+_EVEN = ("brain", "liver")
+"""The organs that have about one curve throughout."""
+
 
 def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tuple[Box, Mask] | None:
     """A box of the scan and the organ's voxels in it, or None if nothing is left of it."""
@@ -37,9 +42,7 @@ def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tupl
     if score is None:
         if not mask.any():
             return None
-        if name == "kidneys":
-            np.minimum(values, np.percentile(values[mask], parameters.kidney_ceiling, axis=0), out=values)
-        score = _half_height(mask, values, 1 / voxels.levels, step_mm, parameters)
+        score = _half_height(name, mask, values, 1 / voxels.levels, step_mm, parameters)
     kept = _filled(_largest(score > 0, pieces))
     if fine.step.max() > 1:
         score = np.where(kept == (score > 0), score, np.where(kept, 1, -1))
@@ -49,23 +52,37 @@ def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tupl
 
 def _urine(late: Floats, around: Mask, parameters: Parameters) -> Floats | None:
     """A hot bladder has any size and a huge contrast, so a threshold draws it best. None if it is not so hot."""
-    if around.any() and (peak := np.percentile(late[around], 97)) > 4 * max(np.median(late), 0):
+    if late[around].any() and (peak := np.percentile(late[around], 97)) > 4 * np.median(abs(late[late != 0])):
         return late / (parameters.urine_level * peak) - 1
     return None
 
 
-def _half_height(mask: Mask, values: Floats, noise: Floats, step_mm: Doubles, parameters: Parameters) -> Floats:
+def _half_height(
+    name: str, mask: Mask, values: Floats, noise: Floats, step_mm: Doubles, parameters: Parameters
+) -> Floats:
     """A score that is positive inside: the voxels' votes, plus the fitted shape where they have no contrast."""
     sigma, weight = parameters.border_blur_mm / step_mm, parameters.border_prior
     soft = filters.gaussian(mask, sigma)
     # Blurring shrinks what is convex, and the shape must not: add back what two more blurs would take.
     shape = 3 * soft - 2 * filters.gaussian(soft, sigma)
     reach = (parameters.border_reach_mm / step_mm)[::-1].tolist()
+    variance = noise.tolist(), parameters.unevenness, parameters.offset
     for _ in range(parameters.border_rounds):
+        members = np.flatnonzero(mask.T)
+        inside = values.T.reshape(len(noise), -1)[:, members[:: 1 + len(members) // _SAMPLE]]
+        typical = np.median(inside, axis=1).tolist(), parameters.evenness * (name in _EVEN)
+        capped = values
+        if name == "kidneys":
+            capped = np.minimum(values, np.percentile(inside, parameters.kidney_ceiling, axis=1).astype(np.float32))
         soft = filters.gaussian(mask, 0.85 * sigma)
-        votes = _core.organs_votes(values.T, soft.T, reach, noise.tolist(), parameters.unevenness, parameters.offset).T
-        score = filters.gaussian(np.clip(votes, -weight, weight) + weight * (soft + shape - 1), sigma / 2)
+        votes = _core.organs_votes(capped.T, soft.T, reach, typical, variance).T
+        # The phases share part of their errors, so they count for less than their number. Several phases may
+        # overrule the shape to remove a voxel; one may not, since a heart's blood is far colder than its wall.
+        votes = np.clip(votes * len(noise) ** 0.5, -weight * len(noise) ** (1 / 3), weight)
+        score = filters.gaussian(votes + weight * (soft + shape - 1), sigma / 2)
         mask = score > 0
+        if not mask.any():
+            break
     return score
 
 

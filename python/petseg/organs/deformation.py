@@ -43,9 +43,10 @@ def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
         _, priors = atlas.priors(np.ascontiguousarray(cloud[0][::3]), warp, spacing)
         cores = [np.bincount(cloud[1][::3], share, len(centres)) for share in (priors * priors * priors).T]
         look = Appearance(centres, brightness, np.stack(cores, axis=1), parameters)
-        for _ in range(rounds):
+        for done in range(rounds):
             moved, counts = atlas.deform(cloud, look.likelihoods, warp, spacing, parameters.stiffness)
-            warp = moved.reshape(warp.shape)
+            # Near the optimum the gradients understate the curvature, so full steps would overshoot.
+            warp = warp + min(1, 3 / (done + 1)) * (moved.reshape(warp.shape) - warp)
             look.update(counts)
         return warp, look
 

@@ -68,26 +68,25 @@ def judge(signs: dict[Piece, Signs], is_person: bool, parameters: Parameters) ->
     """
     seen = {piece for piece, one in signs.items() if _is_seen(piece[0], one, parameters)}
     least, most = parameters.sizes
-    witnesses = [
-        name
+    # Any two dim places look like lungs, so the pair is one witness.
+    witnesses = {
+        (name, None if name == "lungs" else side)
         for (name, side), one in signs.items()
         if (name, side) in seen
         and (parameters.least_cut_size if one.is_cut and is_person else least) <= one.size <= most
-    ]
-    has_anchor = "liver" in witnesses or (is_person and "brain" in witnesses)
-    needed = (3 if is_person else 4) + (not has_anchor)
-    if len(witnesses) >= needed:
+    }
+    brain = signs.get(("brain", None))
+    has_brain = brain is not None and brain.hotter >= parameters.clear_contrast and least <= brain.size <= 1 / least
+    if len(witnesses) >= (3 if is_person and (has_brain or ("liver", None) in witnesses) else 4):
         named = [piece for piece, one in signs.items() if piece in seen or _may_be_inferred(piece[0], one, parameters)]
     else:
-        brain = signs.get(("brain", None))
-        is_clear = brain and brain.hotter >= parameters.lone_brain_contrast and least <= brain.size <= 1 / least
-        named = [("brain", None)] if is_person and is_clear else []
+        named = [("brain", None)] if is_person and has_brain else []
     return {piece: "cut_off" if signs[piece].is_cut else "seen" if piece in seen else "inferred" for piece in named}
 
 
 def _is_seen(name: str, signs: Signs, parameters: Parameters) -> bool:
     is_cold = name in _MAY_BE_COLD and signs.colder >= parameters.cold_contrast
-    return is_cold or signs.hotter >= parameters.seen_contrast
+    return is_cold or signs.hotter >= (parameters.clear_contrast if name == "bladder" else parameters.seen_contrast)
 
 
 def _may_be_inferred(name: str, signs: Signs, parameters: Parameters) -> bool:

@@ -29,9 +29,9 @@ class Parameters:
 
     # Placing
     placing_blur_mm: float = 14
-    placing_leak: float = 0.08
+    placing_leak: float = 0.4
     """The odds of tissue where the prior has air: limbs and fat may be anywhere."""
-    person_size_spreads: tuple[float, float, float] = (0.15, 0.15, 0.06)
+    person_size_spreads: tuple[float, float, float] = (0.06, 0.06, 0.05)
     """The standard deviations of the logarithms of width, depth and length."""
     rodent_size_spreads: tuple[float, float, float] = (0.15, 0.15, 0.12)
     link_spreads_mm: tuple[float, float, float] = (12, 20, 25)
@@ -50,16 +50,18 @@ class Parameters:
     """The standard deviation of an organ's place once its neighbours are fitted."""
     spleen_spread_mm: tuple[float, float, float] = (15, 15, 20)
     bladder_spread_mm: tuple[float, float, float] = (20, 40, 50)
-    seeking_ceiling: float = 0.2
+    seeking_ceiling: float = 0.1
     """Kidneys and spleen gain nothing from activity that is more than this above the liver's, as the gut's may be."""
     least_sought_contrast: float = 0.08
 
     # Deforming
-    schedule: tuple[tuple[float, int], ...] = ((11, 6), (6, 7))
+    schedule: tuple[tuple[float, int], ...] = ((11, 6), (5, 8))
     """The prior's blur in millimetres and the number of rounds, before the seeking and after it."""
     node_mm: float = 24
-    stiffness: float = 2.0
-    leak: float = 0.08
+    stiffness: float = 3
+    leak: float = 0.3
+    lung_odds: float = 0.8
+    """The factor on the lungs' likelihood. Without it they spread into a chest wall that is as faint as they are."""
     least_spread: float = 0.06
     """The least standard deviation of a class's features."""
     trust: float = 0.8
@@ -74,9 +76,11 @@ class Parameters:
     border_rounds: int = 3
     unevenness: float = 0.15
     """The relative standard deviation within a tissue."""
-    kidney_ceiling: float = 65
+    evenness: float = 0.5
+    """In the brain and the liver, the whole organ's share of the mean curve inside."""
+    kidney_ceiling: float = 55
     """The percentile at which a kidney's values are capped, so that urine does not pull its border in."""
-    urine_level: float = 0.4
+    urine_level: float = 0.44
     """A hot bladder ends at this share of its peak."""
 
     # Evidence
@@ -86,8 +90,8 @@ class Parameters:
     """Lungs, or a brain, are also seen if they are this much colder."""
     least_contrast: float = 0.2
     """Below this a spleen or a kidney is not named, since it may have been removed."""
-    lone_brain_contrast: float = 0.7
-    """What a brain needs where no trunk vouches for it."""
+    clear_contrast: float = 0.75
+    """What a bladder needs instead, and a brain that no trunk vouches for."""
     sizes: tuple[float, float] = (0.6, 3.0)
     """The volumes, relative to the prior's, at which an organ vouches for the fit."""
     least_cut_size: float = 0.25

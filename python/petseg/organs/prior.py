@@ -21,6 +21,8 @@ ORGANS = ("brain", "bladder", "kidneys", "heart", "spleen", "liver", "lungs")
 PAIRED = ("kidneys", "lungs")
 CLASSES = ("air", *ORGANS, "stomach", "spine", "mediastinum", "gut", "chest", "head", "soft", "skin")
 INDEX = {name: index for index, name in enumerate(CLASSES)}
+# The core has room for 16 classes. A rodent's table has no spine, so its Harderian glands take that one.
+INDEX["glands"] = INDEX["spine"]
 
 COLUMNS = (
     "class",

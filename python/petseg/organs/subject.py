@@ -122,7 +122,7 @@ def subjects(bodies: Bodies) -> list[Subject]:
 
 
 def _build(mask: NDArray[np.bool_], box: Box, voxel_mm: Doubles) -> tuple[int, float, bool]:
-    """The long axis, the girth, and whether it is outlined. Along an axis that the view cuts, the body counts as longer."""
+    """The long axis, the girth, and whether it is outlined. A body counts as longer where the view cuts it."""
     inside = mask[box].view(np.uint8)
     plane = inside.sum(axis=2, dtype=np.uint16)
     profiles = plane.sum(axis=1), plane.sum(axis=0), inside.sum(axis=(0, 1), dtype=np.uint32)

@@ -80,15 +80,16 @@ fn organs_votes<'py>(
     values: PyReadonlyArray4<f32>,
     soft: PyReadonlyArray3<f32>,
     sigma: [f64; 3],
-    noise: Vec<f32>,
-    unevenness: f32,
-    offset: f32,
+    typical: (Vec<f32>, f32),
+    variance: (Vec<f32>, f32, f32),
 ) -> PyResult<Bound<'py, PyArray3<f32>>> {
+    let (noise, unevenness, offset) = variance;
     let (values, soft) = (values.as_array(), soft.as_array());
     let border = Border {
         values: values.view(),
         soft: soft.view(),
         sigma,
+        typical: (&typical.0, typical.1),
         noise: &noise,
         unevenness,
         offset,

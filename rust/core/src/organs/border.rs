@@ -17,6 +17,8 @@ pub struct Border<'a> {
     pub soft: ArrayView3<'a, f32>,
     /// The reach of the local means, in voxels.
     pub sigma: [f64; 3],
+    /// The whole organ's typical curve, and its share of the mean curve inside.
+    pub typical: (&'a [f32], f32),
     /// Each phase's noise variance for a value of 1.
     pub noise: &'a [f32],
     /// The relative standard deviation within a tissue.
@@ -30,7 +32,9 @@ impl Border<'_> {
     pub fn votes(&self, job: &Job) -> Result<Array3<f32>> {
         let (phases, nz, ny, nx) = self.values.dim();
         ensure!(
-            phases > 0 && self.soft.dim() == (nz, ny, nx) && self.noise.len() == phases,
+            phases > 0
+                && self.soft.dim() == (nz, ny, nx)
+                && [self.noise.len(), self.typical.0.len()] == [phases; 2],
             "The values, the mask and the noise do not fit each other."
         );
         let [inside, outside] = [true, false].map(|side| self.local_means(side, job));
@@ -41,6 +45,7 @@ impl Border<'_> {
                 let at = s![phase, z / BLOCK, .., ..];
                 let lines =
                     Zip::from(inside.slice(at)).and(outside.slice(at)).map_collect(|a, b| {
+                        let a = a + self.typical.1 * (self.typical.0[phase] - a);
                         let middle = (a + b) / 2.0;
                         let level = middle.abs() + self.offset;
                         let variance = (self.unevenness * level).powi(2) + noise * level;
