@@ -5,8 +5,10 @@ use super::table::{COLUMNS, Position, Table};
 use crate::simd::{Simd, SimdBase, SimdFloat, load, store};
 
 /// A step that promises less than this share of the sum of squares is not worth taking.
-const WORTHWHILE: f64 = 2e-3;
+const WORTHWHILE: f64 = 5e-3;
 const LITTLE_BLOOD: f32 = 0.01;
+/// Where refining leaves more than this share of the sum of squares, noise outweighs the grid's step.
+const MOSTLY_NOISE: f32 = 0.9;
 
 #[derive(Clone, Copy)]
 pub struct Fit {
@@ -55,22 +57,25 @@ impl<'a> Refiner<'a> {
         let mut best =
             Fit { coefficients: [0.0; COLUMNS], position: start, squares: f32::INFINITY };
         for _ in 0..2 {
-            let fit = self.descend(simd, curve, start);
+            let first = self.fit_at(simd, curve, start);
+            let fit = self.descend(simd, curve, first);
             if fit.squares < best.squares {
                 best = fit;
             }
             start = best.position;
             start[0] = (start[0] + 2.0 * self.search.delay_step as f32).min(self.limits[0].1);
-            if best.coefficients[0] > LITTLE_BLOOD || start == best.position {
+            let is_noisy = fit.squares >= MOSTLY_NOISE * first.squares;
+            if is_noisy || best.coefficients[0] > LITTLE_BLOOD || start == best.position {
                 break;
             }
         }
         best
     }
 
+    /// Take steps from `best`, which is the fit last made. One that fails is shortened, twice at most.
     #[inline(always)]
-    fn descend<S: Simd>(&mut self, simd: S, curve: &[f32], start: Position) -> Fit {
-        let mut best = self.fit_at(simd, curve, start);
+    fn descend<S: Simd>(&mut self, simd: S, curve: &[f32], mut best: Fit) -> Fit {
+        let mut failures = 0;
         let mut step = self.step(simd, &best);
         for _ in 0..self.search.steps {
             let Some(change) = step else { break };
@@ -79,10 +84,11 @@ impl<'a> Refiner<'a> {
             });
             let trial = self.fit_at(simd, curve, position);
             if trial.squares < best.squares {
-                best = trial;
+                (best, failures) = (trial, 0);
                 step = self.step(simd, &best);
             } else {
-                step = Some(change.map(|part| part / 3.0));
+                failures += 1;
+                step = (failures <= 2).then_some(change.map(|part| part / 3.0));
             }
         }
         best
@@ -224,8 +230,10 @@ impl<const N: usize> Products<N> {
         }
         let mut solution = [0.0; N];
         for pivot in (0..N).rev() {
-            let known: f64 = (pivot + 1..N).map(|row| reduced[row][pivot] * solution[row]).sum();
-            solution[pivot] = (target[pivot] - known) * inverses[pivot];
+            for row in pivot + 1..N {
+                target[pivot] -= reduced[row][pivot] * solution[row];
+            }
+            solution[pivot] = target[pivot] * inverses[pivot];
         }
         (solution, explained)
     }
