@@ -117,7 +117,7 @@ def test_each_organ_has_its_own_supply():
     ("name", "organ", "kind"),
     [
         ("Urinary bladder", None, "urine"), ("kidney_left_pelvis", "kidney_left", "urine"),
-        ("RenalPelvis", None, "urine"),
+        ("RenalPelvis", None, "urine"), ("heart_mixed", "heart", "mixed"), ("myocardium", "heart", "heart"),
         ("pelvis", None, "artery"), ("Gall bladder", None, "bile"), ("bladder wall", None, "artery"),
         ("LUNG_upper_lobe_left", None, "lung"), ("lesion_2", "liver", "artery"), ("segment_4", "liver", "liver"),
         ("blood_pool", "heart", "blood"), ("heart_ventricle_right", None, "right ventricle"),

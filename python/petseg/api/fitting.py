@@ -20,7 +20,6 @@ from petseg.kinetics.input_function import InputFunction
 from petseg.kinetics.options import Options
 from petseg.kinetics.problem import Problem, check_frames
 from petseg.kinetics.regional import fit_regions, supplies
-from petseg.kinetics.supply import NOT_TISSUE
 from petseg.kinetics.voxelwise import Zone, fit_voxels
 from petseg.model.curves import Curves
 from petseg.model.scan import Scan
@@ -159,7 +158,7 @@ def _maps(
         largest = max(dual, key=lambda fit: labels.sizes[fit.label], default=None)
         portal = (largest["ka"], largest["fa"]) if largest else None
         for label in source.labels_of(subject):
-            if kinds[label] in NOT_TISSUE and kinds[label] not in ("blood", "right ventricle"):
+            if kinds[label] in ("urine", "bile"):
                 continue
             zone = Zone(problems[subject].input_of(kinds[label]), portal if kinds[label] == "liver" else None)
             zones += [] if zone in zones else [zone]

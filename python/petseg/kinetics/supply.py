@@ -5,11 +5,12 @@ from typing import Literal
 
 __all__ = ["NOT_TISSUE", "Supply", "supply"]
 
-Supply = Literal["artery", "lung", "liver", "heart", "urine", "bile", "blood", "right ventricle"]
+Supply = Literal["artery", "lung", "liver", "heart", "mixed", "urine", "bile", "blood", "right ventricle"]
 
 NOT_TISSUE = {
     "urine": "It holds urine, which arrives by flow and not from plasma, so no model applies.",
     "bile": "It holds bile, which arrives by flow and not from plasma, so no model applies.",
+    "mixed": "It is a mix of the heart's wall and its blood.",
     "blood": "It is blood, not tissue.",
     "right ventricle": "It is blood, not tissue.",
 }
@@ -19,6 +20,7 @@ _RIGHT_VENTRICLE = r"^(heart )?(right ventricle|ventricle right|rv|blood right|r
 # The first that matches decides. Tumours are fed by arteries, even in the lung and the liver.
 _PATTERNS: dict[Supply, str] = {
     "artery": r"\b(lesions?|tumou?rs?|metasta\w+|mets?|nodules?|nodes?|spots?|\w+oma|cancer|hcc|walls?|plaques?)\b",
+    "mixed": r"^heart mixed\b",
     "right ventricle": _RIGHT_VENTRICLE,
     "bile": r"\bgall ?bladder|\bbile\b",
     "urine": r"bladder|\burin(e|ary)\b|\bureters?\b|\burethra\b|\b(kidneys?|renal)\b.*\b(pelv[ie]s|caly(x|ces))\b",

@@ -7,8 +7,8 @@ use crate::simd::{Simd, SimdBase, SimdFloat, load, store};
 /// A step that promises less than this share of the sum of squares is not worth taking.
 const WORTHWHILE: f64 = 5e-3;
 const LITTLE_BLOOD: f32 = 0.01;
-/// Where refining leaves more than this share of the sum of squares, noise outweighs the grid's step.
-const MOSTLY_NOISE: f32 = 0.9;
+/// A fit that leaves this share of the curve's sum of squares is limited by noise, not by its start.
+const NOISY: f32 = 2e-3;
 
 #[derive(Clone, Copy)]
 pub struct Fit {
@@ -56,6 +56,7 @@ impl<'a> Refiner<'a> {
     pub fn refine<S: Simd>(&mut self, simd: S, curve: &[f32], mut start: Position) -> Fit {
         let mut best =
             Fit { coefficients: [0.0; COLUMNS], position: start, squares: f32::INFINITY };
+        let total = Products::of(simd, [curve], curve).with_target[0];
         for _ in 0..2 {
             let first = self.fit_at(simd, curve, start);
             let fit = self.descend(simd, curve, first);
@@ -64,7 +65,7 @@ impl<'a> Refiner<'a> {
             }
             start = best.position;
             start[0] = (start[0] + 2.0 * self.search.delay_step as f32).min(self.limits[0].1);
-            let is_noisy = fit.squares >= MOSTLY_NOISE * first.squares;
+            let is_noisy = best.squares >= NOISY * total as f32;
             if is_noisy || best.coefficients[0] > LITTLE_BLOOD || start == best.position {
                 break;
             }
