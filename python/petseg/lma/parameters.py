@@ -91,22 +91,22 @@ class Cost:
 _PARCELS = Cost(distance=0.8, steepness=0.2, small_volume=0.3, activity=-0.2)
 _DIVIDING = replace(_PARCELS, small_volume=0.7, least_distance=0.02, least_steepness=0.01)
 _DYNAMIC = Cost(
-    0.65,
-    0.3,
-    -0.175,
-    0.46,
-    -0.44,
-    0.37,
-    -0.54,
-    -0.2,
-    0.9,
-    -1.0,
-    1.15,
+    distance=0.65,
+    steepness=0.3,
+    contact=-0.175,
+    small_volume=0.46,
+    small_surface=-0.44,
+    large_volume=0.37,
+    large_surface=-0.54,
+    activity=-0.2,
+    peak=0.9,
+    twin_peaks=-1.0,
+    speck=1.15,
+    bulk=0.1,
     least_distance=0.0057,
     local_noise=0.7,
     clear_fall=0.1,
-    noisy_fall=1,
-    bulk=0.2,
+    noisy_fall=1.0,
 )
 _STATIC = replace(
     _DYNAMIC,
@@ -115,9 +115,9 @@ _STATIC = replace(
     contact=-0.7,
     peak=1.2,
     twin_peaks=-2.0,
-    least_distance=0.05,
     bulk=0.5,
     bulk_share=0.005,
+    least_distance=0.05,
 )
 
 
