@@ -79,6 +79,12 @@ def test_a_saved_result_is_cut_as_segmenting_with_that_count_does(result, rat, z
         assert [*map(cut.row, cut.sizes)] == [*map(asked.row, asked.sizes)]
 
 
+def test_an_organ_that_a_coarse_cut_lost_comes_back_with_its_number_and_colour(result, tree):
+    edited = result.segmentation.annotate(SPOT, note="seen before")
+    back, brain = edited.cut(1).cut(tree.default), NAMES["brain"]
+    assert (back.name(brain.number), back.color(brain.number)) == ("brain", brain.color)
+
+
 def test_a_step_down_divides_a_region(result):
     sizes = result.segmentation.sizes
     shares = []

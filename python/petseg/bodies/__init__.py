@@ -100,7 +100,7 @@ def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
             numbers = subjects_within(_on_grid(mask, scan), survey.mean, scan.grid)
     with stage("Reading the body's curves"):
         inside = numbers > 0
-        pooling = phases.pooling(survey, inside)
+        pooling = phases.pooling(survey, inside, scan.timing)
         pooled = phases.pool(scan, inside, pooling)
     if pooled.mask is not inside:
         numbers *= pooled.mask

@@ -17,6 +17,7 @@ from petseg._base.arrays import Box
 from petseg.bodies import blocks
 from petseg.features import Mask, bounding_box
 from petseg.model.grid import Grid
+from petseg.model.runs import Runs
 from petseg.model.scan import Volume
 
 _Value = TypeVar("_Value", np.bool_, np.uint8)
@@ -191,9 +192,9 @@ def erode(image: NDArray[_Value]) -> NDArray[_Value]:
 
 def large_pieces(mask: Mask) -> Mask:
     """A mask that is not empty, less its specks."""
-    pieces = regions.components(mask)
-    sizes = np.bincount(pieces.T[mask.T])
-    return (sizes >= LEAST_PIECE * sizes.max()).take(pieces.T).T
+    pieces = Runs.of(regions.components(mask))
+    sizes = np.bincount(pieces.values, pieces.lengths * (pieces.values > 0))
+    return _chosen(pieces, sizes >= LEAST_PIECE * sizes.max(), mask.shape)
 
 
 def fill_slices(mask: Mask, axis: int) -> Mask:
@@ -204,4 +205,9 @@ def fill_slices(mask: Mask, axis: int) -> Mask:
     for across in {0, 1, 2} - {axis}:
         filled[np.moveaxis(gaps, across, 0)[[0, -1]]] = False
     filled[0] = True
-    return filled.take(gaps.T).T
+    return _chosen(Runs.of(gaps), filled, mask.shape)
+
+
+def _chosen(pieces: Runs, choice: Mask, shape: tuple[int, ...]) -> Mask:
+    """The voxels of the chosen pieces. Looking them up by runs is far quicker than by voxels."""
+    return Runs(choice[pieces.values].astype(np.uint32), pieces.ends).image(shape, bool)

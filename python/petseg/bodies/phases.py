@@ -29,6 +29,9 @@ _KEPT_BYTES = 400 * 2**20
 _HOTTEST = 0.04
 """This share of the body counts no more than the rest's brightest part, since it may be tubing or a depot."""
 
+_FIRST_PASS_SECONDS = 31
+"""The first pass has few counts, but tells blood from tissue. So a phase ends about this long after the arrival."""
+
 
 class Survey(NamedTuple):
     """What a first pass over the frames shows.
@@ -86,7 +89,7 @@ def _grouped(thumbnail: NDArray[Any]) -> Volume:
     return blocks.sums(thumbnail, [blocks.numbers(length, 3).tolist() for length in thumbnail.shape])
 
 
-def pooling(found: Survey, body: Mask) -> Pooling:
+def pooling(found: Survey, body: Mask, timing: Timing | None) -> Pooling:
     """Weigh and group the frames by what they show inside the body, whatever else lies in the field of view."""
     inside = blocks.middles(body, found.blocks)
     if not any(thumbnail[inside].max(initial=0) > 0 for thumbnail in found.thumbnails):  # it slips between them
@@ -103,9 +106,19 @@ def pooling(found: Survey, body: Mask) -> Pooling:
     typical = _weighted_median(levels, levels) * inside.size / body.size
     weights = activity.any(axis=1) / np.maximum(noise, _LEAST_NOISE**2 * typical)
     used = weights > 0
-    phases = _phases((activity * weights[:, None])[used])
+    phases = _phases((activity * weights[:, None])[used], int(used[: _first_pass(activity, timing)].sum()))
     # An empty frame joins the phase before it, so that no phase is empty.
     return Pooling(weights, phases[np.maximum(used.cumsum() - 1, 0)])
+
+
+def _first_pass(activity: NDArray[np.float64], timing: Timing | None) -> int:
+    """How many frames lie before the end of the tracer's first pass; 0 if no frame ends about then."""
+    if timing is None:
+        return 0
+    totals = activity.sum(axis=1)
+    arrival = timing.start[np.argmax(totals > totals.max() / 4)]
+    misses = abs(timing.end - arrival - _FIRST_PASS_SECONDS)
+    return int(misses.argmin()) + 1 if misses.min() <= _FIRST_PASS_SECONDS else 0
 
 
 def _winsorised(values: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -124,13 +137,16 @@ def _weighted_median(values: NDArray[np.floating], weights: NDArray[np.floating]
     return float(values[order[np.searchsorted(below, below[-1] / 2)]])
 
 
-def _phases(counts: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Join the successive frames whose thumbnails differ least, but for a factor, until few phases are left."""
+def _phases(counts: NDArray[np.float64], boundary: int) -> NDArray[np.int64]:
+    """Join the successive frames whose thumbnails differ least, but for a factor, until few phases are left.
+
+    A phase always starts at the frame `boundary`.
+    """
     pooled = list(counts)
     starts = list(range(len(pooled)))
     losses = [_contrast(*pair) for pair in pairwise(pooled)]
     while len(pooled) > _core.LMA_PHASES:
-        at = int(np.argmin(losses))
+        at = int(np.argmin(np.where(np.equal(starts[1:], boundary), np.inf, losses)))
         pooled[at] = pooled[at] + pooled.pop(at + 1)
         del starts[at + 1], losses[at]
         for before in {max(at - 1, 0), min(at, len(losses) - 1)}:
@@ -174,7 +190,7 @@ def pool(scan: Scan, mask: Mask, found: Pooling) -> Pooled:
     lacking: dict[int, NDArray[np.float32]] = {}
     shares = found.weights / found.scales[found.phases]
     for values, phase, weight, share in zip(frames, found.phases, found.weights, shares, strict=True):
-        if np.isfinite(values.sum()):
+        if np.isfinite(values).all():
             unseen &= not weight
         elif weight:
             gaps = ~np.isfinite(values)

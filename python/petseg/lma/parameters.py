@@ -119,6 +119,7 @@ _STATIC = replace(
     bulk_share=0.005,
     least_distance=0.05,
 )
+_BESIDE_ZONES = {"small_volume": 0.66, "peak": 1.5, "bulk": 0.5, "bulk_share": 0.02}
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Parameters:
         dividing: Makes the tree inside each default region. It weighs volume more, so that siblings are of like size.
         dynamic: The cost that makes the default regions, and the tree above them.
         static: Takes its place for one or two frames, where unrelated regions often have the same mean.
+        beside_zones: What changes in those two where the organs are zones, so that the rest is not left in specks.
         cells_per_parcel: The parcels' mean size.
         least_parcels: A small body gets smaller parcels.
         unnamed_share: With zones, the rest of the body gets this share of the regions that the whole would get.
@@ -142,6 +144,7 @@ class Parameters:
     dividing: Cost = _DIVIDING
     dynamic: Cost = _DYNAMIC
     static: Cost = _STATIC
+    beside_zones: dict[str, float] = field(default_factory=_BESIDE_ZONES.copy)
     cells_per_parcel: int = 80
     least_parcels: int = 2000
     unnamed_share: float = 1 / 3

@@ -59,7 +59,8 @@ def _cells(mean: Volume, axis: int, size: int) -> list[int]:
     """Each voxel's cell along an axis, shifted so that the image changes between cells and not inside them."""
     length, shift = mean.shape[axis], 0
     if size > 1 and length > size:
-        steps = np.moveaxis(np.diff(mean, axis=axis), axis, 0)
+        # Every third line along the axis is enough to tell.
+        steps = np.diff(np.moveaxis(mean, axis, 0)[:, ::3, ::3], axis=0)
         changes = np.einsum("abc,abc->a", steps, steps)
         shift = size - 1 - int(np.argmax([changes[first::size].sum() for first in range(size)]))
     return ((np.arange(length) + shift) // size).tolist()

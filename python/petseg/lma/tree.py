@@ -4,6 +4,8 @@ The cost that finds organs lets a large region swallow small ones, one by one. S
 The tree inside each is built anew with a balanced cost, which makes each step down a true division.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,7 +31,11 @@ def grow(
         parameters: The other constants.
     """
     graph, rest = parcels.graph, subjects * (zones == 0)
-    regions, pieces = _default_regions(parcels, rest, zones, cost, parameters)
+    if zones.any():
+        cost = replace(cost, **parameters.beside_zones)
+        regions, pieces = _beside_zones(parcels, rest, zones, cost, parameters)
+    else:
+        regions, pieces = _without_zones(parcels, subjects, cost)
     merges = graph.bridged(regions, pieces).fuse(regions, parameters.dividing)
     default = len(graph) - len(merges)
     for homes in (rest, wholes, subjects) if zones.any() else (subjects,):
@@ -40,16 +46,21 @@ def grow(
     return merges, default
 
 
-def _default_regions(
-    parcels: Parcels, rest: Numbers, zones: Numbers, cost: Cost, parameters: Parameters
-) -> tuple[Numbers, Merges]:
+def _without_zones(parcels: Parcels, subjects: Numbers, cost: Cost) -> tuple[Numbers, Merges]:
     """Each parcel's region at the default level, from 1, and merges that make the regions' connected pieces."""
     graph = parcels.graph
-    first = graph.fuse(_numbered(parcels.compartments, parcels.organs * (zones == 0)), cost)
+    refined = graph.fuse(_numbered(subjects, parcels.organs), cost)
+    merges = graph.fuse(subjects, cost, refined)[: max(len(graph) - parcels.suitable, len(refined))]
+    return owners_after(merges, len(graph)) + 1, merges
+
+
+def _beside_zones(
+    parcels: Parcels, rest: Numbers, zones: Numbers, cost: Cost, parameters: Parameters
+) -> tuple[Numbers, Merges]:
+    """As `_without_zones`. Each zone is a region, and the `rest` of the body is divided into fewer."""
+    graph = parcels.graph
+    first = graph.fuse(zones, parameters.dividing)
     merges = graph.fuse(rest, cost, first)
-    if not zones.any():
-        merges = merges[: max(len(graph) - parcels.suitable, len(first))]
-        return owners_after(merges, len(graph)) + 1, merges
 
     # The zones may enclose crumbs of the rest, which would each be a region.
     islands = owners_after(merges, len(graph))
@@ -61,8 +72,8 @@ def _default_regions(
     for subject in np.unique(rest[is_crumb & (rest > 0)]):
         crumbs, mainland = (np.flatnonzero((rest == subject) & part) for part in (is_crumb, ~is_crumb))
         founders, member = np.unique(owners[crumbs], return_inverse=True)
-        hosts = graph.nearest(founders, mainland, is_crumb.astype(int)) if len(mainland) else founders[0 * founders]
-        owners[crumbs] = owners[hosts][member]
+        hosts = graph.nearest(founders, mainland, is_crumb.astype(int)) if len(mainland) else founders[:1]
+        owners[crumbs] = np.broadcast_to(owners[hosts], founders.shape)[member]
     return _numbered(zones, owners * (zones == 0)), merges
 
 

@@ -39,6 +39,12 @@ def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bo
     links, link = np.unique(groups[moving] * width + pairs.second[moving], return_inverse=True)
     (group, label), shared = np.divmod(links, width), np.bincount(link, pairs.sizes[moving])
     matches, free = picking.likest(group, label, shared), picking.free_numbers(old)
+    entries = dict(zip(np.unique(founders).tolist(), map(tree.legend.entry, tree.contents(founders)), strict=True))
+    # An organ that a coarser level had lost gets its own number and colour back.
+    lost_entries = tree.legend.names.keys() - old.sizes.keys() if tree.legend.first_free > 1 else set()
+    largest_last = group[np.argsort(shared, kind="stable")].tolist()
+    returned = {entries[new]: new for new in largest_last if entries[new] in lost_entries}
+    matches |= {new: entry for entry, new in returned.items()}
     numbers = {new: matches.get(new) or next(free) for new in np.unique(group).tolist()}
     table = np.zeros(tree.most, np.int64)
     table[list(numbers)] = list(numbers.values())
@@ -46,7 +52,6 @@ def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bo
 
     differs = labels != pairs.second
     touched = {*labels[differs].tolist(), *pairs.second[differs].tolist()}
-    entries = dict(zip(np.unique(founders).tolist(), map(tree.legend.entry, tree.contents(founders)), strict=True))
     zones = {n: tree.legend.names.get(entries[new], "") for new, n in numbers.items() if n in touched}
     new = picking.changed(old, pairs.runs(labels), names=zones)
     if everything and (lost := [old.name(label) for label in sorted(old.kept & touched & new.sizes.keys())]):
@@ -57,7 +62,8 @@ def cut(old: LabelMap, segments: int, everything: bool = False, keep_numbers: bo
             "stay as they are. --recut (everything=True) cuts them too.",
             stacklevel=2,
         )
-    return replace(new, kept=new.kept - touched)
+    own_colors = {entry: tree.legend.colors[entry] for entry in returned if entry in tree.legend.colors}
+    return replace(new, colors=new.colors | own_colors, kept=new.kept - touched)
 
 
 def coarser(old: LabelMap, region: Region, steps: int = 1) -> LabelMap:
