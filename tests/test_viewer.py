@@ -61,6 +61,15 @@ def test_planes_are_upright_and_at_the_true_aspect_however_the_scan_is_stored():
     assert (coronal[0, 0], coronal[0, -1], coronal[-1, 0]) == (2, 1, 1)
 
 
+def test_a_wide_subject_takes_two_rows_and_the_projection_finds_the_hottest_voxels():
+    values = np.random.default_rng(0).random((12, 9, 10))
+    planes = Planes(petseg.Segmentation(np.ones(values.shape), Grid(values.shape, np.eye(4))))
+    hottest = planes.hottest(lambda voxels: values.ravel("F")[voxels])
+    assert set(values.ravel("F")[hottest].flat) == set(values.max(axis=1).flat)
+    assert planes.shape[0] > 2 * hottest.shape[0]
+    assert np.count_nonzero(np.unique(planes.index((3, 4, 5))) >= 0) == 12 * 10 + 9 * 10 + 12 * 9 - 12 - 9 - 10 + 1
+
+
 def test_without_the_scan_the_parcels_stand_in_for_it(results, phantom_data):
     session = Session(results)
     planes = Planes(session.labels)

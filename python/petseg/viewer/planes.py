@@ -17,6 +17,7 @@ Index = NDArray[np.intp]
 
 _LONGEST_SIDE = 640
 _GAP = 36
+_WIDEST = 2.3  # times its height, before the picture takes two rows
 _IN_MEMORY_BYTES = 2**31
 
 
@@ -60,14 +61,18 @@ class Planes:
         self.pixel_mm = max(extents) / _LONGEST_SIDE
         counts = (max(round(extent / self.pixel_mm), 1) for extent in extents)
         along = [span[(2 * np.arange(n) + 1) * len(span) // (2 * n)] for span, n in zip(spans, counts, strict=True)]
-        height, left = max(len(along[plane.axes[0]]) for plane in PLANES), 0
-        self._panes = []
-        for plane in (PLANES[0], *PLANES):
-            down, _, across = plane.axes
-            top = (height - len(along[down])) // 2
-            self._panes.append(_Pane(plane, top, left, order[down], along[down], order[across], along[across]))
-            left += len(along[across]) + _GAP
-        self.shape = (height, left - _GAP)
+        shown = (PLANES[0], *PLANES)
+        is_wide = sum(len(along[plane.axes[2]]) for plane in shown) > _WIDEST * len(along[0])
+        self._panes, floor = [], 0
+        for row in (shown[:2], shown[2:]) if is_wide else (shown,):
+            height, left = max(len(along[plane.axes[0]]) for plane in row), 0
+            for plane in row:
+                down, _, across = plane.axes
+                top = floor + (height - len(along[down])) // 2
+                self._panes.append(_Pane(plane, top, left, order[down], along[down], order[across], along[across]))
+                left += len(along[across]) + _GAP
+            floor += height + _GAP
+        self.shape = (floor - _GAP, max(pane.pixels[1].stop for pane in self._panes))
         self.axes = [order[plane.axes[1]] for plane in PLANES]
         self.projection, self._depths = self._panes[0].pixels, spans[1]
 

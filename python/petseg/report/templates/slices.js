@@ -220,8 +220,8 @@ async function startSlices() {
   await showFrames();
   panes.forEach(enliven);
   for (const id of ["low", "root", "invert", "outlines", "zoom"]) $(`#${id}`).oninput = repaint;
-  $("#view").oninput = () => (sizePanes(), repaint());
-  $("#frames").oninput = showFrames;
+  $("#view").onchange = () => (sizePanes(), repaint());
+  $("#frames").onchange = showFrames;
   $("#level").oninput = ({ target }) => (($("#high").value = +state.picture.levels[target.value].toPrecision(3)), repaint());
   $("#high").oninput = () => (($("#level").value = state.picture.levels.findLastIndex((level) => level <= $("#high").value)), repaint());
   $("#controls").onsubmit = (event) => event.preventDefault();
