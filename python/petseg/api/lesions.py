@@ -96,7 +96,7 @@ def lesions(
         survey = _survey(image, grid, not recipe.missing, liver_point)
         taken = conditions(in_suv, recipe, survey.organs, searched=not points)
         with runtime.stage("Finding the lesions"):
-            was_lesion = before and partial(_was_lesion, before, taken, grid)
+            was_lesion = partial(_was_lesion, before, taken, grid) if before else None
             foci = survey.at(points, rule) if points else survey.everywhere(rule, was_lesion)
             references = survey.references
         with runtime.stage("Measuring the lesions"):
@@ -138,7 +138,7 @@ def _edits_for(result: Result, labels: Segmentation, point: str, threshold: str 
     if recipe.missing and rule.kind == "suv":
         raise PetsegError(f"The threshold {rule} works in SUV. {recipe.missing}")
     liver = figures.references.get("liver") if figures else None
-    survey = _survey(recipe.image(result.scan), grid, not recipe.missing, liver and liver.voxel)
+    survey = _survey(recipe.image(result.scan), grid, not recipe.missing, liver.voxel if liver else None)
     if not (foci := survey.at([voxel], rule, labels.labels > 0 if figures else None)):
         raise PetsegError(f"The uptake at {point} belongs to a lesion that is outlined already. Grow that instead.")
     used = {name.casefold() for name in labels.names.values()}

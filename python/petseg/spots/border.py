@@ -59,7 +59,7 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_], *, small: boo
     nearby = np.minimum(nearby, constants.nodule * np.quantile(smooth[inside], 0.75))
     above_half = np.count_nonzero(smooth[inside] >= (smooth[seed] + level) / 2)
     # A hot nodule does not make a mass small.
-    share = _edge_share(relief, max(above_half, np.count_nonzero(inside) / 3))
+    share = _edge_share(relief, max(float(above_half), float(inside.sum()) / 3))
     inside &= smooth >= level + share * (nearby - level)
     inside[seed] = True
     return Patch(extent.box, whole(inside)), level

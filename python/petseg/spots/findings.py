@@ -108,7 +108,7 @@ class Lesions:
     @cached_property
     def response(self) -> Response | None:
         """The PERCIST response since the baseline, if there is one."""
-        return self.baseline and percist.response(self.baseline, self.visit)
+        return percist.response(self.baseline, self.visit) if self.baseline else None
 
     @property
     def table(self) -> list[dict[str, Any]]:

@@ -25,6 +25,9 @@ _OWN_TISSUE = (*EXCRETING_OR_AVID, "brain", "thyroid_gland", "harderian_glands",
 _LEAST_DIP = 0.93
 """A peak is not examined if its saddle is above this share of its height."""
 
+_ISOLATED = 0.5
+"""A peak whose saddle is below this share of its height stands alone."""
+
 _WIDE = 0.7
 """A wide focus keeps this share of its height two grains from its peak."""
 
@@ -85,7 +88,9 @@ class Search:
         """The basins whose peaks stand out, or are hot and wide: their own edges and neighbours pass for noise."""
         relief, constants, basins = self.relief, self.relief.parameters, self.relief.basins
         stands_out = self._significance >= constants.least_significance
-        is_hot = basins.heights > np.maximum(constants.wide_height * relief.unit, constants.organ_tissue * self._tissue)
+        is_isolated = basins.saddles < _ISOLATED * basins.heights
+        least = np.where(is_isolated, constants.broad_contrast, constants.wide_height) * relief.unit
+        is_hot = basins.heights > np.maximum(least, constants.organ_tissue * self._tissue)
         lesser = np.flatnonzero(is_hot & ~stands_out & (basins.saddles < _LEAST_DIP * basins.heights))
         flanks = np.median(self._sample(relief.smooth, lesser, 2, 20), axis=1)
         stands_out[lesser] = flanks > _WIDE * basins.heights[lesser]
@@ -104,12 +109,17 @@ class Search:
         volume = spot.patch.size * relief.voxel_grains
         if self._is_organ(spot):
             return False
-        level = max(spot.background, relief.unit)
         if spot.significance < constants.least_significance:
-            return bool(np.median(spot.patch.values(relief.smooth)) > constants.wide_contrast * level)
+            return self.is_hot_in_bulk(spot)
         if volume > constants.broad_size:
-            return spot.height > constants.broad_contrast * level
-        return volume > constants.speck_size and np.count_nonzero(np.ptp(spot.patch.voxels, axis=0)) > 1
+            return spot.height > constants.broad_contrast * max(spot.background, relief.unit)
+        return volume > constants.speck_size and int(np.count_nonzero(np.ptp(spot.patch.voxels, axis=0))) > 1
+
+    def is_hot_in_bulk(self, spot: Spot) -> bool:
+        """Whether most of a spot, and not only its peak, is far above its background and above soft tissue."""
+        relief, constants = self.relief, self.relief.parameters
+        level = max(spot.background, constants.soft_tissue * relief.unit)
+        return bool(np.median(spot.patch.values(relief.smooth)) > constants.wide_contrast * level)
 
     def _is_organ(self, spot: Spot) -> bool:
         """Whether a spot takes half of an organ, or a tenth of one that is avid itself, like the brain."""

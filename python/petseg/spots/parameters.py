@@ -1,6 +1,6 @@
 """The constants of the method.
 
-Lengths are in grains: 4 mm in people, or the voxel where that is larger, and 1.1 voxels in animals. Levels are
+Lengths are in grains: 4 mm in people, or the voxel where that is larger, and about a voxel in animals. Levels are
 relative to the body's mean activity, which is an SUV of 1.
 """
 
@@ -11,9 +11,11 @@ __all__ = ["PARAMETERS", "READING", "Parameters", "Reading"]
 
 @dataclass(frozen=True)
 class Parameters:
-    """benchmarks/lesions.py measures the effect of those that shape a border.
+    """Those of the border were chosen on 26 real sarcomas and on simulated small tumours: see benchmarks/lesions.py.
 
     Attributes:
+        animal_grain: The grain in an animal, in voxels.
+        animal_level: The unit of levels in an animal, whose muscle has less of the body's mean than a person's.
         smoothing: The Gaussian's standard deviation before peaks and levels are sought.
         size_weight: An outline scores its steepness times its volume to this power, so a mass beats a nodule in it.
         full_size: A larger volume scores no more than this one.
@@ -37,8 +39,10 @@ class Parameters:
         reach: How far "nearby" is.
         nodule: The uptake nearby counts at most as this many times the spot's upper quartile.
         least_significance: A focus rises above its surroundings by this many standard deviations of the local noise.
-        wide_height: From this level on, a wide peak needs no significance.
-        wide_contrast: Its spot's median must then be this many times its background, and the body's mean.
+        clear_significance: The same for a small hot spot of `segment`.
+        wide_height: From this level on, a wide peak needs no significance; from `broad_contrast` if it stands alone.
+        wide_contrast: Its spot's median must then be this many times its background.
+        soft_tissue: The least background that counts for that.
         least_contrast: Any focus also rises by this share of their activity.
         speck_size: A focus has more than this volume.
         broad_size: A focus of more than this volume also needs `broad_contrast`.
@@ -48,6 +52,8 @@ class Parameters:
             within three standard deviations of it.
     """
 
+    animal_grain: float = 1.1
+    animal_level: float = 0.6
     smoothing: float = 0.6
     size_weight: float = 0.2
     full_size: float = 10_000
@@ -71,8 +77,10 @@ class Parameters:
     reach: float = 2.5
     nodule: float = 1.4
     least_significance: float = 8.0
+    clear_significance: float = 10.0
     wide_height: float = 3.5
     wide_contrast: float = 2.5
+    soft_tissue: float = 0.7
     least_contrast: float = 0.25
     speck_size: float = 2.5
     broad_size: float = 120
@@ -105,11 +113,13 @@ class Reading:
         isolated: The image falls by this share of a small lesion's contrast before it rises to anything hotter.
         isolated_in_abdomen: The same among the bowel.
         solid: The least median of a mass among the bowel, as a share of its peak.
+        even: The same for a node there, which need not be intense.
         round: Up to this ratio of its two longest diameters, a focus is a ball.
         elongated: Above this ratio it is a tube.
         rim: A focus belongs to an organ that it touches at this share of its peak.
         alike: The other side mirrors a focus if the lesser contrast is this share of the greater.
         very_alike: The same for an intense focus.
+        mirror_mm: How far from the mirror image of a point-like focus its like may lie.
         ureter_mm: The greatest width of a ureter, as the scanner shows it.
         arm_mm: From this distance to the midline on, a focus is in an arm.
     """
@@ -131,12 +141,14 @@ class Reading:
     isolated: float = 0.6
     isolated_in_abdomen: float = 0.75
     solid: float = 0.4
+    even: float = 0.6
     round: float = 1.5
     elongated: float = 1.8
     rim: float = 0.75
     alike: float = 0.6
     very_alike: float = 0.8
-    ureter_mm: float = 18.0
+    mirror_mm: float = 14.0
+    ureter_mm: float = 16.0
     arm_mm: float = 195.0
 
 

@@ -1,4 +1,4 @@
-"""The response between two scans by PERCIST 1.0, and its checks that they can be compared. For research only."""
+"""The response between two scans by PERCIST 1.0 (Wahl et al. 2009), and its checks that they can be compared."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ __all__ = ["Check", "Conditions", "Response", "Visit", "is_near", "response"]
 
 Category = Literal["complete_response", "partial_response", "stable_disease", "progression", "not_assessable"]
 
-_LEAST_SHARE, _LEAST_SUL, _TLG_RISE = 0.3, 0.8, 0.75
+_LEAST_PERCENT, _LEAST_SUL, _TLG_RISE_PERCENT = 30, 0.8, 75
 _SAME_PLACE_MM = 40.0
 """How far a lesion may seem to move between scans that are aligned by their organs alone."""
 
@@ -50,6 +50,15 @@ class Visit:
     others: list[Measures]
     references: dict[str, Reference]
     conditions: Conditions
+
+    @property
+    def peak(self) -> float:
+        """That of the hottest lesion; 0 if there is none."""
+        return max((lesion.peak for lesion in self.lesions.values()), default=0)
+
+    @property
+    def tlg(self) -> float:
+        return sum(lesion.total for lesion in self.lesions.values())
 
 
 @dataclass(frozen=True)
@@ -100,36 +109,42 @@ def response(before: Visit, after: Visit) -> Response:
     first, second = before.conditions.lean_share, after.conditions.lean_share
     basis: Literal["SUL", "SUV"] = "SUL" if first and second else "SUV"
     scales = (first, second) if first and second else (1.0, 1.0)
-    peaks, totals = [], []
-    for visit, scale in zip((before, after), scales, strict=True):
-        peaks.append(max((scale * lesion.peak for lesion in visit.lesions.values()), default=None))
-        totals.append(scale * sum(lesion.total for lesion in visit.lesions.values()))
-    was, now = peaks
-    change = now / was - 1 if was and now is not None else None
-    tlg_change = totals[1] / totals[0] - 1 if totals[0] > 0 else None
+    was, now = scales[0] * before.peak, scales[1] * after.peak
+    peak_change = _percent(was, now) if after.lesions else None
+    tlg_change = _percent(scales[0] * before.tlg, scales[1] * after.tlg)
     new = _new_lesions(before, after)
-    moved = f"{basis}peak {was:.2f} to {now:.2f}, {change:+.0%}" if change is not None else ""
-    is_large = change is not None and abs(change) >= _LEAST_SHARE - 1e-6 and abs(change * (was or 0)) >= _LEAST_SUL
 
     category: Category
     if new:
         category, reason = "progression", f"new: {', '.join(new)}"
-    elif change is None and not was:
+    elif not before.lesions:
         category, reason = "not_assessable", "the baseline has no lesion"
-    elif change is None or _is_resolved(after):
+    elif peak_change is None or _is_resolved(after):
         category, reason = "complete_response", "no lesion is left above the liver and the blood"
-    elif is_large and change > 0:
-        category, reason = "progression", moved
-    elif tlg_change is not None and tlg_change >= _TLG_RISE:
-        category, reason = "progression", f"TLG {tlg_change:+.0%}"
     else:
-        category, reason = "partial_response" if is_large else "stable_disease", moved
+        category, reason = _by_peak(was, now), f"{basis}peak {was:.2f} to {now:.2f}, {peak_change:+.0f}%"
+        if category != "progression" and tlg_change is not None and tlg_change >= _TLG_RISE_PERCENT:
+            category, reason = "progression", f"TLG {tlg_change:+.0f}%"
 
-    checks = (_measurable(before), _liver(before, after, scales), *_alike(before.conditions, after.conditions))
-    checks += (Check("lean_mass", basis == "SUL" or None, "PERCIST compares SUL, which needs height and sex"),)
+    checks = (
+        _measurable(before),
+        _liver(before, after, scales),
+        *_alike(before.conditions, after.conditions),
+        Check("lean_mass", basis == "SUL" or None, "PERCIST compares SUL, which needs height and sex"),
+    )
     final = "not_assessable" if any(check.passed is False for check in checks) else category
-    percents = (None if share is None else 100 * share for share in (change, tlg_change))
-    return Response(final, category, reason, basis, was, now, *percents, new_lesions=new, checks=checks)  # type: ignore[misc]
+    return Response(final, category, reason, basis, was or None, now or None, peak_change, tlg_change, new, checks)
+
+
+def _percent(was: float, now: float) -> float | None:
+    """The change, rounded so that one of exactly 30% counts as that."""
+    return round(100 * (now / was - 1), 6) if was > 0 else None
+
+
+def _by_peak(was: float, now: float) -> Category:
+    if abs(_percent(was, now) or 0) < _LEAST_PERCENT or abs(now - was) < _LEAST_SUL:
+        return "stable_disease"
+    return "progression" if now > was else "partial_response"
 
 
 def is_near(centre_mm: ArrayLike, now: Conditions, earlier: Iterable[Measures], then: Conditions) -> bool:
@@ -160,7 +175,7 @@ def _is_resolved(visit: Visit) -> bool:
 
 
 def _measurable(before: Visit) -> Check:
-    level, peak = measurable_level(before.references), max((one.peak for one in before.lesions.values()), default=0)
+    level, peak = measurable_level(before.references), before.peak
     if level is None:
         return Check("measurable", None, "the baseline has no liver or blood reference")
     return Check("measurable", peak >= level, f"the baseline's SUVpeak is {peak:.2f}, and must reach {level:.2f}")

@@ -10,13 +10,13 @@ from petseg import filters
 from petseg._base.arrays import Doubles
 from petseg.features import Mask
 from petseg.model.scan import Volume
+from petseg.organs.found import Pose
 from petseg.spots.basins import Basins
 from petseg.spots.parameters import PARAMETERS, Parameters
 
 __all__ = ["Relief"]
 
 _PERSON_GRAIN_MM = 4.0
-_ANIMAL_GRAIN_VOXELS = 1.1
 _LARGEST_ANIMAL_VOXEL_MM = 1.3
 _RIPPLE = 0.9
 """A peak whose saddle is above this share of its height is a ripple on its neighbour."""
@@ -32,7 +32,7 @@ class Relief:
         basins: Of `smooth`, inside the body.
         voxel_mm: Along x, y and z.
         grain_mm: The unit of the parameters' lengths.
-        unit: The body's mean activity, which is the unit of the parameters' levels.
+        unit: The unit of the parameters' levels.
         parameters: The method's constants.
     """
 
@@ -52,15 +52,15 @@ class Relief:
         voxel_mm: Doubles,
         unit: float,
         *,
-        person: bool | None = None,
+        pose: Pose | None = None,
         parameters: Parameters = PARAMETERS,
     ) -> "Relief":
-        """Without `person`, the size of the voxels tells a person from an animal."""
+        """`unit` is the body's mean activity. Without a `pose`, the size of the voxels tells a person from an animal."""
         grain_mm = float(np.cbrt(voxel_mm.prod()))
-        if grain_mm > _LARGEST_ANIMAL_VOXEL_MM if person is None else person:
+        if pose.species == "human" if pose else grain_mm > _LARGEST_ANIMAL_VOXEL_MM:
             grain_mm = max(grain_mm, _PERSON_GRAIN_MM)
         else:
-            grain_mm *= _ANIMAL_GRAIN_VOXELS
+            grain_mm, unit = parameters.animal_grain * grain_mm, parameters.animal_level * unit
         image = np.asfortranarray(image, np.float32)
         if not (known := np.isfinite(image)).all():
             image, body = np.where(known, image, np.float32(0)), body & known

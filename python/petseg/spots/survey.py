@@ -117,9 +117,7 @@ class Survey:
                 body = ndimage.binary_fill_holes(body)  # a cold core may be as empty as the air
             sample = self.image.ravel("F")[::7][body.ravel("F")[::7]]
             unit = 1.0 if self.is_suv else _MEAN_PER_MEDIAN * float(np.nanmedian(sample[sample > 0]))
-            pose = self.organs.poses.get(subject)
-            person = pose and pose.species == "human"
-            relief = Relief.of(self.image, body, self.organs.grid.voxel_mm, unit, person=person)
+            relief = Relief.of(self.image, body, self.organs.grid.voxel_mm, unit, pose=self.organs.poses.get(subject))
             searches[subject] = Search(relief, self.organs), Triage(relief, self.organs, subject)
         return searches
 

@@ -29,8 +29,8 @@ class Threshold:
     @classmethod
     def parse(cls, text: str) -> "Threshold":
         word = re.sub(r"\s", "", str(text).lower())
-        if word == "auto" or word == "percist":
-            return cls(word)
+        if word in ("auto", "percist"):
+            return cls("auto" if word == "auto" else "percist")
         if (match := re.fullmatch(f"{_NUMBER}%", word)) and 0 < float(match[1]) < 100:
             return cls("percent", float(match[1]))
         if (match := re.fullmatch(f"suv{_NUMBER}", word)) and float(match[1]) > 0:

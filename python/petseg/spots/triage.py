@@ -135,16 +135,17 @@ class Triage:
             return False
         reading = self.reading
         is_ball = self._elongation(spot) <= reading.round and self._isolation(spot) >= reading.isolated_in_abdomen
+        is_distinct = spot.significance >= reading.significance_in_abdomen
         if self._is_small(spot):
-            return not (is_ball and spot.significance >= reading.significance_in_abdomen)
-        return not (is_ball and self._uptake(spot) >= reading.intense and self._bulk(spot) >= reading.solid)
+            return not (is_ball and is_distinct)
+        is_node = is_distinct and self._uptake(spot) >= reading.hot and self._bulk(spot) >= reading.even
+        is_mass = self._uptake(spot) >= reading.intense and self._bulk(spot) >= reading.solid
+        return not (is_ball and (is_node or is_mass))
 
     def _is_in_head(self, spot: Spot) -> bool:
         brain, lungs, place = self._places("brain"), self._places(*_LUNGS), spot.peak @ self._frame
-        if len(lungs):
-            lowest = lungs[:, _HEAD].max()
-        else:
-            lowest = brain[:, _HEAD].max() - 260 if len(brain) else np.inf
+        below_brain = brain[:, _HEAD].max() - 260 if len(brain) else np.inf
+        lowest = lungs[:, _HEAD].max() if len(lungs) else below_brain
         return bool(place[_HEAD] > lowest and abs(place[_LEFT] - self._midline(place[_HEAD])) < 90)
 
     def _is_mouth(self, spot: Spot) -> bool:
@@ -164,6 +165,8 @@ class Triage:
         near = Patch.of(np.clip(mirrored, 0, np.subtract(shape, 1)), shape, relief.in_voxels(4))
         others = np.setdiff1d(relief.basins.labels[near.box], [0, *spot.patch.values(relief.basins.labels)])
         others = others[self.organs.labels[tuple(relief.basins.peaks[others].T)] == 0]
+        apart_mm = np.linalg.norm((relief.basins.peaks[others] - mirrored) @ self._frame, axis=1)
+        others = others[apart_mm <= reading.mirror_mm + self._axes(spot)[2] / 3]
         rise = relief.basins.heights[others].max(initial=0) - spot.background
         ratio = rise / max(spot.height - spot.background, 1e-6 * relief.unit)
         alike = reading.very_alike if self._uptake(spot) >= reading.intense else reading.alike
@@ -171,7 +174,7 @@ class Triage:
 
     def _is_genital(self, spot: Spot) -> bool:
         bladder = self._places("urinary_bladder")
-        if not len(bladder) or self._uptake(spot) >= self.reading.intense:
+        if not len(bladder) or self._is_small(spot) or self._uptake(spot) >= self.reading.intense:
             return False
         left, back, head = spot.peak @ self._frame - bladder.mean(axis=0)
         return bool(abs(left) < 45 and back < 10 and -190 < head < -40)

@@ -1,6 +1,6 @@
 """The figures of a result's lesions: `_stats.tsv` and `_stats.json` to read, and `_stats.npz` to go on from."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,7 @@ def _rounded(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _measures(stored: dict[str, Any]) -> Measures:
-    return Measures(**stored | {"voxel": tuple(stored["voxel"]), "centre_mm": tuple(stored["centre_mm"])})
+    return replace(Measures(**stored), voxel=tuple(stored["voxel"]), centre_mm=tuple(stored["centre_mm"]))
 
 
 def _visit(stored: dict[str, Any]) -> Visit:
