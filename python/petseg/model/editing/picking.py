@@ -98,20 +98,28 @@ def box(segmentation: LabelMap, label: int, margin: Iterable[int] = (0, 0, 0)) -
 
 def centres(segmentation: LabelMap) -> NDArray[np.float64]:
     """The regions' centres of mass in voxel indices, with shape (3, highest label + 1)."""
-    labels, lengths, middles = _middles(segmentation)
+    return _centres(*_middles(segmentation))
+
+
+def _centres(labels: NDArray, lengths: NDArray, middles: NDArray) -> NDArray[np.float64]:
     sizes = np.bincount(labels, lengths).clip(1)
     return np.array([np.bincount(labels, lengths * along) / sizes for along in middles])
 
 
 def inner_voxels(segmentation: LabelMap) -> dict[int, tuple[int, ...]]:
     """For each region, a voxel deep inside it. Of equally deep ones, it is the nearest to the centre."""
-    (labels, _, middles), voxel_mm = _middles(segmentation), segmentation.grid.voxel_mm
-    away = np.linalg.norm((middles - centres(segmentation)[:, labels]) * voxel_mm[:, None], axis=0)
-    order = np.lexsort((away, labels))
-    _, firsts, counts = np.unique(labels[order], return_index=True, return_counts=True)
-    ranks = np.arange(len(order)) - firsts.repeat(counts)
-    tried = order[ranks % (1 + counts.repeat(counts) // _CANDIDATES) == 0]
-    best = greatest(labels[tried], tried, _depths(segmentation, labels[tried], middles[:, tried]))
+    runs = segmentation.runs
+    # The middles of a sample of each region's runs are tried. Its last run is always among them.
+    numbers, counts = np.arange(len(runs.values)), np.bincount(runs.values)
+    is_tried = np.random.default_rng(0).random(len(numbers), np.float32) * counts[runs.values] < _CANDIDATES
+    lasts = np.zeros(len(counts), np.intp)
+    np.maximum.at(lasts, runs.values, numbers)
+    is_tried[lasts] = True
+    labels, lengths, middles = _middles(segmentation, is_tried)
+    centre = _centres(labels, lengths, middles)[:, labels]
+    away = np.linalg.norm((middles - centre) * segmentation.grid.voxel_mm[:, None], axis=0)
+    scores = _depths(segmentation, labels, middles) + 1 / (2 + away)
+    best = greatest(labels, np.arange(len(labels)), scores)
     return {label: tuple(middles[:, run].tolist()) for label, run in best.items()}
 
 
@@ -132,10 +140,10 @@ def _depths(segmentation: LabelMap, labels: NDArray, voxels: NDArray) -> NDArray
     return depths
 
 
-def _middles(segmentation: LabelMap) -> tuple[NDArray, NDArray, NDArray]:
+def _middles(segmentation: LabelMap, among: NDArray[np.bool_] | bool = True) -> tuple[NDArray, NDArray, NDArray]:
     """The label, the length and the middle voxel of each run that is in a region."""
     runs = segmentation.runs
-    inside = runs.values > 0
+    inside = (runs.values > 0) & among
     labels, lengths = runs.values[inside], runs.lengths[inside]
     return labels, lengths, np.array(np.unravel_index(runs.ends[inside] - 1 - lengths // 2, segmentation.shape, "F"))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from petseg._base import notes, runtime
+from petseg._base.errors import on_command_line
 from petseg._core import PetsegError
 from petseg.api.arguments import load_blood_input
 from petseg.api.info import memory_needed
@@ -222,13 +223,15 @@ def _source(job: Job) -> dict[str, Any]:
 def run(job: Job, threads: int | None) -> JobReport:
     """Segment, save and record one scan. No error escapes."""
     heard: list[str] = []
-    try:
-        with warnings.catch_warnings(action="ignore"), notes.recorded() as heard, runtime.threads(threads):
-            warned = _segment(job).warnings if job.segments else ()
-            if job.lesions:
-                _find_lesions(job, job.lesions)
-    except Exception as error:
-        return job.failure(error, *heard)
+    # A worker is another process, and its reasons are stored and printed, so they name the command's options.
+    with on_command_line():
+        try:
+            with warnings.catch_warnings(action="ignore"), notes.recorded() as heard, runtime.threads(threads):
+                warned = _segment(job).warnings if job.segments else ()
+                if job.lesions:
+                    _find_lesions(job, job.lesions)
+        except Exception as error:
+            return job.failure(error, *heard)
     return job.outcome("done", *notes.joined(heard, warned))
 
 
