@@ -40,7 +40,7 @@ class Overlaps(NamedTuple):
     def of(cls, labels, truth):
         """Column `i` is the region with label `i + 1`."""
         count = int(labels.max()) + 1
-        shared = [np.bincount(labels.T[truth.labels.T == organ], minlength=count)[1:] for organ in truth.sizes]
+        shared = [np.bincount(labels.T[organ == truth.labels.T], minlength=count)[1:] for organ in truth.sizes]
         region_sizes = np.bincount(labels.ravel("F"))[1:]
         return cls([*map(truth.name, truth.sizes)], np.array(shared), np.array([*truth.sizes.values()]), region_sizes)
 

@@ -111,6 +111,13 @@ def test_anatomy_in_many_pieces_is_still_few_regions(phantom):
     assert np.array_equal(np.where(found > 12, 0, found), labels * (found > 0))
 
 
+def test_anatomy_that_covers_the_whole_body_leaves_no_other_region(phantom):
+    labels = np.broadcast_to(np.where(np.arange(64) < 30, 70_000, 3), phantom.scan.grid.shape)
+    tree = lma.analyse(phantom.scan, anatomy=petseg.Segmentation(labels, phantom.scan.grid))
+    assert tree.cut(tree.default).totals.labels == (3, 70_000)
+    assert len(tree.cut(9).totals.labels) == 9
+
+
 def test_no_region_lies_in_two_animals_and_a_shared_label_is_divided(phantom, phantom_data):
     data = np.concatenate([phantom_data, phantom_data / 10])
     scan = petseg.Scan.from_array(data, phantom.scan.grid.affine)

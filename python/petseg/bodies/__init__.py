@@ -36,7 +36,7 @@ class Outlines:
 
     @cached_property
     def mask(self) -> Mask:
-        return self.subjects > 0
+        return _inside(self.subjects)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,13 +99,18 @@ def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
         else:
             numbers = subjects_within(_on_grid(mask, scan), survey.mean, scan.grid)
     with stage("Reading the body's curves"):
-        inside = numbers > 0
+        inside = _inside(numbers)
         pooling = phases.pooling(survey, inside, scan.timing)
         pooled = phases.pool(scan, inside, pooling)
     if pooled.mask is not inside:
         numbers *= pooled.mask
     timing = scan.timing and pooling.timing(scan.since_injection("Pooling"))
     return Bodies(scan.grid, numbers, survey.mean, pooled.curves, pooling.scales, timing, pooled.frames)
+
+
+def _inside(numbers: NDArray[np.uint8]) -> Mask:
+    """With one subject, the mask takes no memory of its own."""
+    return numbers.view(bool) if numbers.max() <= 1 else numbers > 0
 
 
 def _above_mean(scan: Scan, _: Callable[[], Volume]) -> NDArray[np.uint8]:

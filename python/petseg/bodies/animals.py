@@ -71,7 +71,8 @@ def _trunks(depth: NDArray[np.float64], axial: int) -> list[Mask]:
         # Seen along the bed, animals that lie flank to flank are separate peaks, since their heads are apart.
         end_on = (depth * core).sum(axis=axial, keepdims=True)
         splits = ([core & peak for peak in _main_pieces(end_on > neck * end_on.max())] for neck in _NECKS)
-        trunks += max((split for split in splits if _abreast(split, axial)), key=len, default=[core])
+        abreast = [split for split in splits if _abreast(split, axial)]
+        trunks.extend(sorted([[core], *abreast], key=len, reverse=True)[0])
     return trunks
 
 

@@ -62,6 +62,7 @@ def _threshold(thumbnail: Thumbnail, rough: Mask) -> float:
 
 
 def body_mask(mean: Volume, grid: Grid) -> Mask:
+    """The voxels of all the subjects."""
     return subjects(mean, grid) > 0
 
 

@@ -72,7 +72,9 @@ def _beside_zones(
     for subject in np.unique(rest[is_crumb & (rest > 0)]):
         crumbs, mainland = (np.flatnonzero((rest == subject) & part) for part in (is_crumb, ~is_crumb))
         founders, member = np.unique(owners[crumbs], return_inverse=True)
-        hosts = graph.nearest(founders, mainland, is_crumb.astype(int)) if len(mainland) else founders[:1]
+        hosts = (
+            graph.nearest(founders.astype(np.intp), mainland, is_crumb.astype(int)) if len(mainland) else founders[:1]
+        )
         owners[crumbs] = np.broadcast_to(owners[hosts], founders.shape)[member]
     return _numbered(zones, owners * (zones == 0)), merges
 
