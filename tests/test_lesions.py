@@ -172,6 +172,17 @@ def test_the_response_is_saved_and_follows_edits(result, tmp_path):
     assert later.drop(1).lesions.response.peak_change_percent < -65
 
 
+def test_scans_that_cannot_be_compared_are_announced(image):
+    first, second = (
+        replace(in_suv(image), metadata={"TracerName": name}) for name in ("18F-FDG", "Fluorodeoxyglucose")
+    )
+    options = {"weight": 80, "height": 180, "sex": "M", "report": False}
+    before = petseg.lesions(first, dose=300, **options)
+    assert petseg.lesions(second, baseline=before, dose=310, **options).lesions.response.category == "stable_disease"
+    with pytest.warns(UserWarning, match="not assessable .the doses were 300 and 200"):
+        petseg.lesions(second, baseline=before, dose=200, **options)
+
+
 def visit(*lesions, liver=2.0, **changes):
     """Lesions are (SUVpeak, volume, z)."""
     found = {f"l{z}": Measures(peak, peak, peak / 2, ml, (0, 0, 0), (0, 0, z)) for peak, ml, z in lesions}

@@ -106,6 +106,8 @@ def lesions(
             curves = regions.curves(opened, segmentation)
             shown = framing.mean(framing.select(opened, recipe.frames))
             overview = Watcher(shown).overview(survey.subjects.astype(np.uint32)) if report else None
+        if figures.response and figures.response.category == "not_assessable":
+            warnings.warn(f"The PERCIST response is {figures.response}.", stacklevel=2)
         if figures.response and figures.response.basis == "SUV":
             warnings.warn("The response is by SUV, not SUL. Give --height and --sex for both scans.", stacklevel=2)
     return Result(segmentation, curves, opened.name, opened, overview=overview, lesions=figures, warnings=tuple(heard))

@@ -1,5 +1,6 @@
 """From a scan to the static image in SUV that lesions are measured in, and to the facts that PERCIST checks."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ __all__ = ["conditions", "prepared", "with_subject"]
 _LAST_S = 600
 """Of a dynamic scan, so much of the end is averaged unless a window is given."""
 
+_FDG = re.compile("fdg|deoxyglucose", re.IGNORECASE)
 _SCANNER = ("Manufacturer", "ManufacturersModelName", "ReconMethodName")
 
 
@@ -59,11 +61,12 @@ def prepared(
 def conditions(scan: Scan, recipe: Recipe, organs: Organs, *, searched: bool) -> Conditions:
     facts = suv_facts(frames.select(scan, recipe.frames))
     scanner = " ".join(str(scan.metadata[key]) for key in _SCANNER if scan.metadata.get(key))
+    tracer = str(scan.metadata.get("TracerName") or "")
     return Conditions(
         lean_share=facts.lean_mass_kg / facts.weight_kg if facts.lean_mass_kg and facts.weight_kg else None,
         uptake_min=None if facts.uptake_s is None else facts.uptake_s / 60,
         dose_mbq=facts.dose_mbq,
-        tracer=str(scan.metadata.get("TracerName") or "") or None,
+        tracer="FDG" if _FDG.search(tracer) else tracer or None,
         scanner=scanner or None,
         landmarks=_landmarks(organs),
         searched=searched,

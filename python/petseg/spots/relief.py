@@ -55,7 +55,7 @@ class Relief:
         pose: Pose | None = None,
         parameters: Parameters = PARAMETERS,
     ) -> "Relief":
-        """`unit` is the body's mean activity. Without a `pose`, the size of the voxels tells a person from an animal."""
+        """`unit` is the body's mean activity. Without a `pose`, the voxel's size tells a person from an animal."""
         grain_mm = float(np.cbrt(voxel_mm.prod()))
         if pose.species == "human" if pose else grain_mm > _LARGEST_ANIMAL_VOXEL_MM:
             grain_mm = max(grain_mm, _PERSON_GRAIN_MM)
