@@ -354,3 +354,12 @@ def test_a_region_named_as_blood_must_clear(labels):
     assert not petseg.correct(
         scan_of(*frames[::-1]), Segmentation(labels == 2, scan.grid, {1: "aorta"}), FWHM
     ).unreliable
+
+
+def test_a_bladder_must_fill_and_a_thin_outline_that_was_found_is_doubted(labels):
+    scan = scan_of(*(blur(activity(labels, [level, 1, 9, 1], 1)) for level in (5, 4, 3, 2, 1)))
+    given = Segmentation(labels, scan.grid, {2: "urinary_bladder"})
+    with pytest.warns(UserWarning, match="blood or urine"):
+        plain = petseg.correct(scan, given, FWHM).quality
+        found = pvc.correct(scan, replace(given, columns={"evidence": {9: "inferred"}}), pvc.Options(FWHM)).quality
+    assert (plain[2].status, plain[9].status, found[9].status) == ("misnamed", "ok", "unreliable")

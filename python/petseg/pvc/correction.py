@@ -19,7 +19,7 @@ from petseg.model.segmentation import Labels, Segmentation
 from petseg.pvc.domains import Domains
 from petseg.pvc.images import Sharpener
 from petseg.pvc.options import Options
-from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, contradicts_name, doubts
+from petseg.pvc.quality import BUDGET, FWHM_STEP, PROBLEMS, Quality, Status, contradicts_name, doubts, outline_doubt
 from petseg.pvc.unmixing import unmix
 
 MAX_REGIONS = 2000
@@ -133,13 +133,13 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
             quality[label] = Quality(label, name, "gaps")
             continue
         figures = {figure: float(column[place]) for figure, column in doubt._asdict().items()}
-        if segmentation.columns.get("evidence", {}).get(label) == "inferred":
-            figures["uncertainty"] *= BUDGET.inferred
+        recovery = float(whole[region + 1, region + 1] / whole[region + 1].sum())
+        figures["uncertainty"] += outline_doubt(segmentation.columns.get("evidence", {}).get(label), recovery)
         found: dict[Status, bool] = {
             "inseparable": partner >= 0,
             "negative": values[:, region].sum() < -0.1 * uncorrected.values[:, region].sum() < 0,
             "tiny": uncorrected.volumes_mm3[region] < options.resolution_mm3,
-            "not_blood": contradicts_name(name, values[:, region], since_injection),
+            "misnamed": contradicts_name(name, values[:, region], since_injection),
             "unreliable": figures["uncertainty"] > BUDGET.limit,
             "ok": True,
         }
@@ -147,7 +147,7 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
             label,
             name,
             status=next(status for status, holds in found.items() if holds),
-            recovery=float(whole[region + 1, region + 1] / whole[region + 1].sum()),
+            recovery=recovery,
             noise_gain=float(np.sqrt(unmixing.variance[place] * totals.counts[:, region].max())),
             inseparable_from=None if partner < 0 else _domain_name(known[partner], uncorrected),
             **figures,

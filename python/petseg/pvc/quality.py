@@ -6,8 +6,9 @@ otherwise grows with two things that can be measured, each as a share of the reg
     sensitivity   the change when the FWHM is 10% larger
     surroundings  the activity within a few FWHM, which reaches it by scatter and by the tails of the blur
 
-Their weighted sum is the curve's uncertainty. It is taken over the whole scan and over its last quarter, since a
-curve that falls may be sound at its peak and mostly spill at its end.
+Their weighted sum is the curve's uncertainty. An outline that petseg found adds to it, the more the thinner it is.
+It is the worse of the whole scan and its last quarter, since a curve that falls may be sound at its peak and
+mostly spill at its end.
 """
 
 from dataclasses import dataclass
@@ -18,9 +19,19 @@ import numpy as np
 from petseg._base.arrays import Doubles
 from petseg.model.timing import Timing
 
-__all__ = ["BUDGET", "FWHM_STEP", "PROBLEMS", "Doubts", "Quality", "Status", "contradicts_name", "doubts"]
+__all__ = [
+    "BUDGET",
+    "FWHM_STEP",
+    "PROBLEMS",
+    "Doubts",
+    "Quality",
+    "Status",
+    "contradicts_name",
+    "doubts",
+    "outline_doubt",
+]
 
-Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny", "not_blood", "unreliable"]
+Status = Literal["ok", "empty", "gaps", "inseparable", "negative", "tiny", "misnamed", "unreliable"]
 
 PROBLEMS: dict[Status, str] = {
     "empty": "No corrected curve, for lack of voxels with a value: {}.",
@@ -29,12 +40,11 @@ PROBLEMS: dict[Status, str] = {
     "away: {}. Merge them, or use fewer regions.",
     "negative": "Corrected to below zero: {}. The FWHM may be too large, or a neighbour's border misplaced.",
     "tiny": "Smaller than the resolution, so the correction depends much on the outline and the FWHM: {}.",
-    "not_blood": "Named as blood, but highest late in the scan, so mostly the tissue around it: {}.",
+    "misnamed": "Named as blood or urine, but with the curve of a tissue: {}. Check the outline.",
     "unreliable": "Unreliable even after correction, because of spill from brighter tissue or a thin shape: {}.",
 }
 
 FWHM_STEP = 0.1
-_BLOOD = ("blood_pool", "aorta")
 
 
 class Budget(NamedTuple):
@@ -43,13 +53,15 @@ class Budget(NamedTuple):
     Attributes:
         sensitivity: Its weight.
         surroundings: Their weight.
-        inferred: The factor for an outline that the image does not show, but that follows from its neighbours.
+        seen: The weight of (1 - recovery)² for an outline that petseg found in the image.
+        inferred: The same for one that only follows from its neighbours.
         limit: The uncertainty above which a curve is unreliable.
     """
 
     sensitivity: float = 0.5
     surroundings: float = 0.1
-    inferred: float = 2.0
+    seen: float = 0.45
+    inferred: float = 0.9
     limit: float = 0.175
 
 
@@ -102,7 +114,7 @@ class Quality:
             "inseparable": f"it cannot be told from {self.inseparable_from}",
             "negative": "it is corrected to below zero",
             "tiny": "it is smaller than the resolution",
-            "not_blood": "it is highest late in the scan, which blood is not",
+            "misnamed": "it is named as blood or urine, but has the curve of a tissue",
             "unreliable": "spill has spoilt it",
         }.get(self.status)
 
@@ -140,12 +152,23 @@ def doubts(
     return Doubts(spill[0], spill[1], sensitivity[0], uncertainty.max(axis=0))
 
 
+def outline_doubt(evidence: str | None, recovery: float) -> float:
+    """What a region's outline adds to its uncertainty. One that the user gave is taken to be right."""
+    weights = {"seen": BUDGET.seen, "cut_off": BUDGET.seen, "inferred": BUDGET.inferred}
+    return weights.get(evidence or "", 0) * (1 - recovery) ** 2
+
+
 def contradicts_name(name: str, curve: Doubles, timing: Timing | None) -> bool:
-    """Whether a region that is named as blood does not clear as blood does. `timing` counts from the injection."""
-    if timing is None or not name.startswith(_BLOOD) or timing.start[0] > 30 or timing.end[-1] < 240:
+    """Whether blood is highest after the first three minutes, or urine in them. `timing` counts from the injection."""
+    if timing is None or timing.start[0] > 30:
         return False
     early = timing.start < 180
-    return bool(early.any() and not early.all() and curve[~early].max() > curve[early].max())
+    if early.all():
+        return False
+    if name.startswith("urinary_bladder"):
+        lasting = np.average(curve[~early], weights=timing.duration[~early])
+        return bool(np.average(curve[early], weights=timing.duration[early]) > 1.2 * lasting)
+    return name.startswith(("blood_pool", "aorta")) and bool(curve[~early].max() > curve[early].max())
 
 
 def _share(part: Doubles, whole: Doubles) -> Doubles:
