@@ -72,7 +72,8 @@ def test_the_default_method_names_the_rodents_organs(rat):
     result = petseg.segment(rat.scan, report=False)
     labels, truth = result.segmentation, rat.truth
     parts = {"heart": ("myocardium", "blood_pool", "right_ventricle")}
-    for organ in ("heart", "liver", "lung_left", "lung_right", "kidney_left", "kidney_right", "urinary_bladder"):
+    paired = ("lung_left", "lung_right", "kidney_left", "kidney_right")
+    for organ in ("brain", "heart", "liver", "urinary_bladder", *paired):
         found = np.isin(labels.labels, labels.organs[organ])
         true = np.isin(truth.labels, [n for n, name in truth.names.items() if name in parts.get(organ, (organ,))])
         assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.6, organ
