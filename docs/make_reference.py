@@ -19,7 +19,8 @@ INTRODUCTION = """# Reference
 
 `make reference` writes this page from the code. `petseg COMMAND --help` and Python's `help()` say more.
 
-A command exits with 0 on success, 2 for wrong usage, 130 on Ctrl-C and 1 for anything else. Progress goes to stderr.
+`SCAN` is a file, or a folder of DICOM files or of frames. `--output` is the folder for the results, and `--no-report`
+leaves out the HTML report. A command exits with 0 on success, 2 for wrong usage, 130 on Ctrl-C and 1 for anything else. Progress goes to stderr.
 In Python, input that cannot be used raises `petseg.PetsegError`.
 """
 # The options that several commands take are listed once, under the title for their class.
@@ -38,11 +39,32 @@ INTERNAL = {
     "Segmentation": {"history", "kept"},
 }
 
+# The arguments that most commands take. The introduction explains them, and each command only names them.
+USUAL = ("A file, or a folder of DICOM files or of frames.", "The folder for the results.", "Write the HTML report.")
+# The classes and modules that few users need. Their members are only named.
+BRIEF = {
+    "Blood",
+    "Hierarchy",
+    "features",
+    "kinetics",
+    "lma",
+    "metrics",
+    "organs",
+    "pvc",
+    "regions",
+    "remedies",
+    "supervised",
+}
+
 Row = tuple[str, str]
 
 
 def listing(rows: list[Row]) -> str:
     return "\n".join(f"- `{name}`: {' '.join(text.split())}".removesuffix(": ") for name, text in rows)
+
+
+def names(rows: list[Row]) -> str:
+    return ", ".join(f"`{name}`" for name, _ in rows) + "."
 
 
 def option(argument: Argument) -> Row:
@@ -65,9 +87,11 @@ def commands() -> Iterator[str]:
                     shared[group] = []
             elif argument.show:
                 (shared[group] if group and argument.keys else rows).append(option(argument))
-        yield from (f"### petseg {name}", summary(app[name].default_command), listing(rows))
-        if links:
-            yield f"It also takes: {', '.join(links)}."
+        usual = [row for row in rows if row[1].removesuffix(" Required.") in USUAL]
+        yield from (f"### petseg {name}", summary(app[name].default_command))
+        if taken := [f"`{flags.split(', ')[0]}`" for flags, _ in usual] + links:
+            yield f"It takes {', '.join(taken)}, and:" if usual != rows else f"It takes {', '.join(taken)}."
+        yield listing([row for row in rows if row not in usual])
     for title, rows in shared.items():
         yield from (f"### {title}", listing(rows))
 
@@ -116,15 +140,19 @@ def python() -> Iterator[str]:
         if thing is petseg.Settings:
             yield from ("### petseg.Settings", "Its fields are the [settings](#settings), with `_` for `-`.")
         elif inspect.isclass(thing) and thing is not petseg.PetsegError:
-            yield from (f"### petseg.{name}", summary(thing), listing(members(thing)))
+            yield from (f"### petseg.{name}", summary(thing), (names if name in BRIEF else listing)(members(thing)))
             if issubclass(thing, Editable):
                 yield "It also has the [edits](#edits)."
-    yield from ("### Edits", "Each returns a changed copy.", listing(members(Editable)))
+    yield from (
+        "### Edits",
+        "Each returns a changed copy, as [`petseg edit`](#petseg-edit) would make it.",
+        names(members(Editable)),
+    )
     for name, module in public.items():
         if inspect.ismodule(module):
             offered = {name: getattr(module, name) for name in module.__all__}
             rows = [entry(*item) for item in offered.items() if is_ours(item[1])]
-            yield from (f"### petseg.{name}", summary(module), listing(rows))
+            yield from (f"### petseg.{name}", summary(module), (names if name in BRIEF else listing)(rows))
 
 
 def page() -> str:
