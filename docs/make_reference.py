@@ -20,8 +20,8 @@ INTRODUCTION = """# Reference
 `make reference` writes this page from the code. `petseg COMMAND --help` and Python's `help()` say more.
 
 `SCAN` is a file, or a folder of DICOM files or of frames. `--output` is the folder for the results, and `--no-report`
-leaves out the HTML report. A command exits with 0 on success, 2 for wrong usage, 130 on Ctrl-C and 1 for anything else. Progress goes to stderr.
-In Python, input that cannot be used raises `petseg.PetsegError`.
+leaves out the HTML report. A command exits with 0 on success, 2 for wrong usage, 130 on Ctrl-C and 1 for anything
+else. Progress goes to stderr. In Python, input that cannot be used raises `petseg.PetsegError`.
 """
 # The options that several commands take are listed once, under the title for their class.
 SHARED = {"Common": "Common options", "ScanOptions": "Reading options", "Settings": "Settings"}
