@@ -105,6 +105,13 @@ def test_a_rat_gets_its_organs(rat):
         assert dice(mask(found, name), in_truth(rat, name)) > 0.7, name
 
 
+def test_coarse_voxels_do_not_swell_the_organs():
+    coarse = petseg.phantom.rodent(voxel_mm=2)
+    found = organs.find(bodies.read(coarse.scan))
+    for name in ("brain", "spleen", "kidney_left"):
+        assert dice(mask(found, name), in_truth(coarse, name)) > 0.8, name
+
+
 def test_voxel_order_does_not_matter(person, in_person):
     turned = person[::-1, :, ::-1].transpose(2, 0, 1)
     found = find(turned, (LPS * [-1, 1, -1, 1])[:, [2, 0, 1, 3]])

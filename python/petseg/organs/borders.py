@@ -1,5 +1,7 @@
 """Drawing an organ's border at the scan's resolution, where the curve is halfway between inside and outside."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from petseg import _core, filters, regions
@@ -17,6 +19,13 @@ _SAMPLE = 4000
 
 _EVEN = ("brain", "liver")
 """The organs that have about one curve throughout."""
+
+
+class _Tissue(NamedTuple):
+    """The whole organ's share of the mean curve inside, and the percentile at which its values are capped."""
+
+    evenness: float
+    ceiling: float | None
 
 
 def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tuple[Box, Mask] | None:
@@ -42,7 +51,10 @@ def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tupl
     if score is None:
         if not mask.any():
             return None
-        score = _half_height(name, mask, values, 1 / voxels.levels, step_mm, parameters)
+        is_person = fit.placement.species == "human"
+        ceiling = parameters.person_kidney_ceiling if is_person else parameters.rodent_kidney_ceiling
+        tissue = _Tissue(parameters.evenness if name in _EVEN else 0, ceiling if name == "kidneys" else None)
+        score = _half_height(tissue, mask, values, 1 / voxels.levels, step_mm, parameters)
     kept = _filled(_largest(score > 0, pieces))
     if fine.step.max() > 1:
         score = np.where(kept == (score > 0), score, np.where(kept, 1, -1))
@@ -58,22 +70,23 @@ def _urine(late: Floats, around: Mask, parameters: Parameters) -> Floats | None:
 
 
 def _half_height(
-    name: str, mask: Mask, values: Floats, noise: Floats, step_mm: Doubles, parameters: Parameters
+    tissue: _Tissue, mask: Mask, values: Floats, noise: Floats, step_mm: Doubles, parameters: Parameters
 ) -> Floats:
     """A score that is positive inside: the voxels' votes, plus the fitted shape where they have no contrast."""
-    sigma, weight = parameters.border_blur_mm / step_mm, parameters.border_prior
+    # A blur of less than a voxel would pin the border to where it starts.
+    sigma, weight = np.maximum(parameters.border_blur_mm / step_mm, 1), parameters.border_prior
     soft = filters.gaussian(mask, sigma)
     # Blurring shrinks what is convex, and the shape must not: add back what two more blurs would take.
     shape = 3 * soft - 2 * filters.gaussian(soft, sigma)
-    reach = (parameters.border_reach_mm / step_mm)[::-1].tolist()
+    reach = (sigma * parameters.border_reach_mm / parameters.border_blur_mm)[::-1].tolist()
     variance = noise.tolist(), parameters.unevenness, parameters.offset
     for _ in range(parameters.border_rounds):
         members = np.flatnonzero(mask.T)
         inside = values.T.reshape(len(noise), -1)[:, members[:: 1 + len(members) // _SAMPLE]]
-        typical = np.median(inside, axis=1).tolist(), parameters.evenness * (name in _EVEN)
+        typical = np.median(inside, axis=1).tolist(), tissue.evenness
         capped = values
-        if name == "kidneys":
-            capped = np.minimum(values, np.percentile(inside, parameters.kidney_ceiling, axis=1).astype(np.float32))
+        if tissue.ceiling is not None:
+            capped = np.minimum(values, np.percentile(inside, tissue.ceiling, axis=1).astype(np.float32))
         soft = filters.gaussian(mask, 0.85 * sigma)
         votes = _core.organs_votes(capped.T, soft.T, reach, typical, variance).T
         # The phases share part of their errors, so they count for less than their number. Several phases may

@@ -51,7 +51,7 @@ class Pose:
         back: Towards the back.
         left: Towards the subject's left.
         settled: Those of "head", "back" and "left" that the image or the header settles. The others are guesses.
-        scale: The subject's size relative to an adult person's: 1 for people, and about 0.08 for a mouse.
+        scale: The subject's size relative to an adult person's: 1 for adults, and about 0.07 for a mouse.
     """
 
     species: Species
