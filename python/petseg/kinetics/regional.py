@@ -12,7 +12,7 @@ from petseg.kinetics import nonlinear
 from petseg.kinetics.acquisition import Frames
 from petseg.kinetics.agreement import ARTERY, RIGHT_VENTRICLE, TIME_ZERO_CURE
 from petseg.kinetics.basis import Basis
-from petseg.kinetics.compartments import BOUNDS
+from petseg.kinetics.compartments import BOUNDS, PARAMETERS
 from petseg.kinetics.fits import Fit, Fits
 from petseg.kinetics.graphical import Plot
 from petseg.kinetics.inputs import Input
@@ -101,12 +101,13 @@ def _fit_compartments(members: list[Fit], kind: Supply, problem: Problem, frames
         variants += [(Basis.of(feed, frames, options, (ka, fa)), {"ka": ka, "fa": fa}) for ka, fa in _PORTAL_STARTS]
     if kind == "heart" and RIGHT_VENTRICLE in problem.inputs:
         feed = replace(feed, beside=problem.inputs[RIGHT_VENTRICLE].blood)
-        variants.append((arterial, {"vRV": 0.05}))
+        # Without this term, the early blood may have passed for a negative delay, so a usual wall is a start too.
+        variants += [(arterial, {"vRV": 0.05}), (arterial, {"vRV": 0.1, "vB": 0.2, "delay": 0.0})]
     tried = [
         (model, _solve_each(model, basis, further, feed, curves, options))
         for model in options.candidates
         for basis, further in variants
-        if len(frames) >= fewest_frames(model, options) + len(further)
+        if len(frames) >= fewest_frames(model, options) + len(further.keys() - PARAMETERS[model])
     ]
     fits = []
     for index, member in enumerate(members):
@@ -121,7 +122,7 @@ def _fit_compartments(members: list[Fit], kind: Supply, problem: Problem, frames
 def _solve_each(
     model: str, basis: Basis, further: dict[str, float], feed: Input, curves: Doubles, options: Options
 ) -> list[Solution]:
-    """`further` has the starts of the parameters that an organ adds to the model."""
+    """`further` has the starts that are particular to an organ, such as those of the parameters that it adds."""
     found, _ = basis.fit(model, curves.astype(np.float32))
     starts = ({name: row[index] for name, row in found.items()} | further for index in range(curves.shape[1]))
     return [
