@@ -9,7 +9,7 @@ import petseg
 from petseg import PetsegError, Scan, Segmentation, Timing, pvc
 from petseg.io.text.tables import read_table
 from petseg.kinetics import input_function
-from petseg.kinetics.blood import Blood
+from petseg.kinetics.blood import Blood, joined
 from petseg.prepare import frames
 from petseg.report import blood as report
 
@@ -206,7 +206,8 @@ def test_what_a_bright_wall_has_spoilt_is_refused_until_samples_mend_it():
     wide = pvc.Options(14.5)  # the true width is 16 mm
     with pytest.raises(PetsegError, match=r"spill.*--samples"):
         derived(blurred, resolution=wide)
-    samples = sampled(scan, truth)
+    early = Blood(scan.timing.middle[[20, 24]], truth[[20, 24]], units="Bq/mL")
+    samples = joined([sampled(scan, truth), early])
     found = derived(blurred, resolution=wide, samples=samples.in_units("kBq/mL"))
     assert area(found.values, scan) == pytest.approx(area(truth, scan), rel=0.1)
     assert area(found.uncorrected, scan) > 2 * area(truth, scan)

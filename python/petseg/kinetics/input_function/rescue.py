@@ -116,6 +116,8 @@ def _power_law(image: Doubles, timing: Timing, sound: NDArray[np.bool_], seconds
             f"The last blood sample is at {seconds[-1]:g} s, too early to complete a scan of {timing.end[-1]:g} s. "
             "Give a later one, or --population too."
         )
+    # Blood falls after the bolus, so an anchor below the next sample has had too much spill taken off.
+    level = max(level, sampled[seconds > anchor][0])
     times, values = np.log([anchor, *seconds[seconds > anchor]]), np.log([level, *sampled[seconds > anchor]])
     wanted = np.log(np.maximum(timing.middle, 1))
     final_slope = min((values[-1] - values[-2]) / (times[-1] - times[-2]), 0)
