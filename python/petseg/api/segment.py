@@ -57,7 +57,7 @@ def segment(
         scan: A path, an array of shape (x, y, z) or (x, y, z, frames), a nibabel image or a Scan.
         settings: How to segment; `method` and `options` override it.
         protocol: A TOML file of settings, or a Protocol. All other arguments override it.
-        method: A name from docs/segmenting.md, or any object with `fit_predict(X)`.
+        method: A name from docs/methods.md, or any object with `fit_predict(X)`.
         mask: Segment only where it is not 0. A path or an image on any grid, or an array on the scan's.
         anatomy: Labels from CT or MR, given like `mask`. They take the place of the organs that would be found.
         reference_mask: For the supervised method, take the reference tissue only from here.
@@ -82,7 +82,8 @@ def segment(
         settings = replace(settings, body="given")
     with runtime.threads(threads):
         with notes.recorded() as heard:
-            opened = load_scan(scan, **asked.reading | ({} if frames is None else {"frames": frames}))
+            reading: dict[str, Any] = asked.reading | ({} if frames is None else {"frames": frames})
+            opened = load_scan(scan, **reading)
             if settings.classes is not None:
                 settings = replace(settings, classes=load_classes(settings.classes, opened.timing).plain())
             guides = load_guides(opened.grid, mask, anatomy, reference_mask)

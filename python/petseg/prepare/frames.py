@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from petseg import _core
 from petseg._core import PetsegError
@@ -95,7 +96,7 @@ def mean(scan: Scan) -> Scan:
     def read() -> Iterator[Volume]:
         total = np.zeros(scan.grid.shape, np.float32, order="F")
         shares = timing.duration / timing.duration.sum()
-        measured: float | Volume = 1.0
+        measured: float | NDArray[np.floating] = 1.0
         for frame, share in zip(scan.frames(), shares, strict=True):
             _core.accumulate(total.ravel("F"), frame.ravel("F"), share)
             if not (known := np.isfinite(frame)).all():

@@ -19,5 +19,5 @@ def phases(subject: Subject, parameters: Parameters) -> slice | None:
     starts_late = timing.start[0] > seconds / 2
     if starts_late or timing.duration[arrival] > parameters.longest_first_frame_s:
         return None
-    count = max(np.count_nonzero(timing.middle[arrival:] < timing.start[arrival] + seconds), 1)
+    count = max(int(np.searchsorted(timing.middle[arrival:], timing.start[arrival] + seconds)), 1)
     return slice(arrival, arrival + count) if arrival + count < len(timing) else None

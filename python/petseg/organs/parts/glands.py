@@ -102,7 +102,8 @@ def _best_pair(
         return None
     # A geometric mean, on which a bright neighbour has little effect.
     logarithm = np.log(np.maximum(local, typical / 2))
-    contrast = free * np.exp(logarithm - _mean_within(logarithm, free, 3.5 * sigma.mean()))
+    contrast = np.exp(logarithm - _mean_within(logarithm, free, 3.5 * sigma.mean()))
+    contrast[~free] = 0
     best = None
     for step in steps:
         padded = np.pad(contrast, [(n, n) for n in abs(step)])
@@ -136,7 +137,9 @@ def _ends(subject: Subject, pair: _Pair, radii: NDArray[np.float64]) -> bool:
 
 
 def _mean_within(image: Volume, mask: Mask, sigma: NDArray[np.float64] | float) -> Volume:
-    return filters.gaussian(image * mask, sigma) / np.maximum(filters.gaussian(mask, sigma), 1e-6)
+    means = filters.gaussian(image * mask, sigma)
+    means /= np.maximum(filters.gaussian(mask, sigma), 1e-6)
+    return means
 
 
 def _lobe(subject: Subject, box: Box, counts: Volume, centre: NDArray[np.int64], radii: NDArray[np.float64]) -> Mask:
