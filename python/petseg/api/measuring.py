@@ -70,10 +70,12 @@ def verified(scan: Scan, saved: Contents) -> Scan:
 
     def read() -> Iterator[Volume]:
         measure = _core.Regions(segmentation.labels.ravel("F"))
-        for index, (frame, means) in enumerate(zip(source.read(), np.nan_to_num(curves.values), strict=True)):
+        for index, (frame, means) in enumerate(zip(source.read(), curves.values, strict=True)):
             sums, counts = measure.sums(np.asarray(frame, np.float32).ravel("F"))
+            # A gap has nothing to compare. Results of format 1 count unmeasured slices as zeros.
+            errors = np.abs(sums / np.array([counts.clip(1), measure.sizes]) - means).min(axis=0)
             # Loose enough for a copy of the scan in another format, which rounds the values anew.
-            if np.abs(sums / counts.clip(1) - means).max() > 1e-3 * np.abs(means).max():
+            if np.nan_to_num(errors).max() > 1e-3 * np.abs(np.nan_to_num(means)).max():
                 raise PetsegError(f"Frame {index + 1} of the scan does not give the curves in this result. {cure}")
             yield frame
 

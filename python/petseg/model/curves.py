@@ -111,7 +111,7 @@ class Curves:
         seen = np.isfinite(self.values)
         weights = seen * (self.volumes_mm3 if self.counts is None else self.counts)
         sums, totals = (np.where(seen, self.values, 0) * weights) @ members, weights @ members
-        values = np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0)
+        values = np.divide(sums, totals, out=np.full_like(sums, np.nan), where=is_covered(totals))
         labels, names = tuple(min(parts) for _, parts in wholes), tuple(organ for organ, _ in wholes)
         volumes = self.volumes_mm3 @ members
         return replace(self, values=values, labels=labels, names=names, volumes_mm3=volumes, counts=None, organs={})
@@ -147,6 +147,14 @@ class Curves:
     def renamed(self, name: Callable[[int], str]) -> "Curves":
         """With each column under the `name` of its label."""
         return replace(self, names=tuple(map(name, self.labels)))
+
+
+def is_covered(counts: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether a frame saw over half of what any frame saw of a region. Less, as at a bed's edge, cannot stand for it.
+
+    `counts` are the measured voxels, with shape (frames, regions).
+    """
+    return np.asarray(counts > counts.max(axis=0) / 2)
 
 
 class Sums(NamedTuple):
