@@ -68,9 +68,20 @@ def refitted(contents: AnyContents) -> AnyContents:
     for entity, recipe in list(contents.outdated.items()):
         if entity.startswith("model-"):
             try:
-                contents = with_fits(contents, *stored.from_recipe(recipe))
+                options, blood = stored.from_recipe(recipe)
+                contents = with_fits(contents, options, blood)
+                if recipe.get("Maps") and not contents.fits[options.model].maps:
+                    contents = _mapped_again(contents, options, blood)
             except PetsegError as error:  # as when the reference region is gone, which must not undo the edit
                 warnings.warn(f"The fit {entity} cannot be made again. {error}", stacklevel=2)
+    return contents
+
+
+def _mapped_again(contents: AnyContents, options: Options, blood: GivenBlood) -> AnyContents:
+    if contents.scan is not None:
+        return with_fits(contents, options, blood, maps=True)
+    cure = "To make them again, run petseg fit with --maps and --scan."
+    warnings.warn(f"The maps of {options.model} are out of date, since its input has changed. {cure}", stacklevel=3)
     return contents
 
 
@@ -109,7 +120,17 @@ def fit_source(
     used = [each for each in source.input_functions if any(each.blood is own for own in bloods.values())]
     cautions = notes.joined(heard, *(each.notes for each in used))
     fits = replace(first, regions=regions, corrected=corrected, warnings=cautions, blood=bloods, maps=images)
-    return fits, source.input_functions
+    return replace(fits, supply_checksum=_supply_checksum(source)), source.input_functions
+
+
+def _supply_checksum(source: Source) -> str:
+    """Of the voxels that have an input of their own, or none. It is the same however the rest is divided."""
+    if source.segmentation is None:
+        return ""
+    kinds = supplies(source.curves)
+    special = sorted(set(kinds.values()) - {"artery"})
+    numbers = {label: special.index(kind) + 1 if kind in special else 0 for label, kind in kinds.items()}
+    return " ".join([*special, source.segmentation.runs.mapped(numbers).digest])
 
 
 def _why_left_out(source: Source, label: int) -> str:

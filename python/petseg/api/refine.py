@@ -9,11 +9,15 @@ import numpy as np
 from petseg import pvc, regions, remedies
 from petseg._base import notes, runtime
 from petseg._core import PetsegError
+from petseg.api.arguments import fit_options, load_blood_input
+from petseg.api.model_settings import model_settings, without_model
 from petseg.api.result import Result
-from petseg.api.segment import segment
+from petseg.api.segment import quantify, segment
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.labels.loading import LabelSource, load_labels
+from petseg.io.text.blood import BloodSource
 from petseg.io.text.timing_files import Frames
+from petseg.kinetics.problem import check_frames
 from petseg.methods.kinds import Clusterer
 from petseg.model.editing import picking
 from petseg.model.editing.columns import inherited
@@ -21,7 +25,8 @@ from petseg.model.edits import Region
 from petseg.model.runs import Runs
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
-from petseg.model.settings import MIN_PIECE, Settings
+from petseg.model.settings import MIN_PIECE, Settings, SettingsError
+from petseg.prepare.suv import SuvOptions
 from petseg.qc.overview import Watcher
 
 RECLUSTER_METHOD = "gmm"
@@ -36,6 +41,10 @@ def recluster(
     *,
     method: str | Clusterer | None = None,
     frames: Frames | None = None,
+    blood: BloodSource | None = None,
+    subject: int | None = None,
+    weight: float | None = None,
+    dose: float | None = None,
     report: bool = True,
     threads: int | None = None,
     **options: Any,
@@ -51,31 +60,46 @@ def recluster(
     Example:
         >>> finer = petseg.recluster("rat_pet.nii.gz", result, 27, segments=3, min_size=10)
     """
+    settings = (settings or Settings()).updated(**options)
+    if settings.organs:
+        raise SettingsError("The parts of a region keep its organ, so no organs are searched for. Leave --organs out.")
     with notes.recorded() as heard:
-        scan = load_scan(scan, frames=frames)
+        blood_input = load_blood_input(settings, blood, None, None, subject)
+        scan = SuvOptions(settings.suv, weight, dose).apply(load_scan(scan, frames=frames))
         before = load_labels(labels, scan.grid)
+    if fitting := fit_options(settings):
+        check_frames(fitting, scan)
     numbers = sorted(picking.given(before, chosen))
     mask = np.isin(before.labels.T, numbers).T
 
-    settings = replace(settings or Settings(), **options)
     if method is None:
         method = settings.method or RECLUSTER_METHOD
     if isinstance(method, str):
-        settings = replace(settings, segments=settings.segments or RECLUSTER_SEGMENTS)
-    correction = pvc.Options.from_settings(settings)  # of all regions, not of the parts alone
+        settings = replace(settings, method=method, segments=settings.segments or RECLUSTER_SEGMENTS)
+    # The correction and the model are for all regions, not for the parts alone.
+    pvc.Options.from_settings(settings)
+    dividing = replace(without_model(settings), fwhm=None, pvc=None, inner_percent=None)
+    dividing = replace(dividing, organs=False) if method == "lma" else dividing
     with runtime.threads(threads):
-        uncorrected: dict[str, Any] = dict.fromkeys(pvc.SETTINGS)
-        again = segment(scan, settings, method=method, mask=mask, report=False, **uncorrected)
+        again = segment(scan, dividing, method=method, mask=mask, report=False)
         parts, scan = again.segmentation, again.scan or scan
         # What the method leaves out stays in its old region.
         joined = np.where(parts.labels, parts.labels + np.uint32(max(before.sizes)), before.labels)
         record = parts.settings | {"method": "recluster", "using": parts.settings["method"], "regions": numbers}
+        record |= model_settings(settings)
         gone = set(numbers) - set(joined[mask].tolist())
         names = {label: name for label, name in before.names.items() if label not in gone}
-        after = Segmentation(
-            joined, scan.grid, names, before.colors, record, columns=inherited(before, Runs.of(joined))
-        )
-        return _measured(scan, after, report, [*heard, *again.warnings]).corrected(correction)
+        columns = inherited(_with_organ_cells(before, numbers), Runs.of(joined))
+        after = Segmentation(joined, scan.grid, names, before.colors, record, columns=columns)
+        return quantify(_measured(scan, after, report, [*heard, *again.warnings]), settings, blood_input)
+
+
+def _with_organ_cells(labels: Segmentation, numbers: list[int]) -> Segmentation:
+    """An organ that only a region's name tells is put in the column, because the region's parts have no name."""
+    cells = {label: organ for label in numbers if (organ := labels.organ(label))}
+    if not cells:
+        return labels
+    return replace(labels, columns={**labels.columns, "organ": {**labels.columns.get("organ", {}), **cells}})
 
 
 def combine(

@@ -137,7 +137,7 @@ class Fits:
         frames: The frames, counted from 1, that the model was fitted to.
         warnings: What limits all the fits.
         blood: What fed them, for each subject; under "" in a scan of one.
-        maps: The parametric images, if they were asked for. They are not read back from a folder.
+        maps: The parametric images, if they were asked for.
     """
 
     options: Options
@@ -149,6 +149,7 @@ class Fits:
     warnings: tuple[str, ...] = ()
     blood: dict[str, Blood] = field(default_factory=dict)
     maps: Maps | None = None
+    supply_checksum: str = ""  # of which voxels have another input than the artery
 
     def __getitem__(self, region: int | str) -> Fit:
         for fit in self.regions:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base import notes
-from petseg.kinetics.fits import Fits
+from petseg.kinetics.fits import Fits, Maps
 from petseg.kinetics.input_function.curve import InputFunction
 from petseg.model.curves import Curves, Measured
 from petseg.model.scan import Scan, Volume
@@ -19,6 +19,7 @@ from petseg.pvc import Correction
 from petseg.qc.overview import Overview
 from petseg.spots.findings import Lesions
 from petseg.store import derivatives
+from petseg.store.maps import input_checksum
 
 AnyContents = TypeVar("AnyContents", bound="Contents")
 
@@ -46,6 +47,7 @@ class Contents:
         slice_times: Those of the scan, which fits need without it.
         suv_factors: What turned the scan's values into SUV, with which it can be read again.
         source: The base of the files that it was loaded from. Those that stay on the disk are copied from there.
+        made_maps: Parametric images by the checksum of their input, for a fit that is made again to take back.
     """
 
     segmentation: Segmentation
@@ -68,6 +70,7 @@ class Contents:
     suv_factors: NDArray[np.float32] | None = None
     source: Path | None = None
     fits: dict[str, Fits] = field(default_factory=dict)
+    made_maps: dict[str, Maps] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Take over what the scan and the labels know, so that it is saved however the result was put together."""
@@ -82,6 +85,12 @@ class Contents:
         if self.correction:
             derived["correction"] = self._like(self.correction, curves)
         derived["other_corrections"] = tuple(self._like(other, curves) for other in self.other_corrections)
+        made = self.made_maps | {input_checksum(fits): fits.maps for fits in self.fits.values() if fits.maps}
+        if made:
+            derived["made_maps"] = made
+            derived["fits"] = {
+                model: replace(fits, maps=made.get(input_checksum(fits))) for model, fits in self.fits.items()
+            }
         for name in ("slice_times", "suv_factors"):
             if getattr(self, name) is None:
                 derived[name] = getattr(scan, name, None)

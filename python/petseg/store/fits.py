@@ -17,7 +17,7 @@ from petseg.kinetics.blood import Blood
 from petseg.kinetics.fits import Fit, Fits, Line
 from petseg.kinetics.options import COMPARTMENTAL, Options
 from petseg.model.curves import Curves
-from petseg.store import blood, corrections, derivatives
+from petseg.store import blood, corrections, derivatives, maps
 from petseg.store.contents import Contents
 
 TABLES = ("model-*_kinpar.tsv", "model-*_kinpar.json")
@@ -51,11 +51,13 @@ def write_one(base: Path, fits: Fits) -> None:
         "Input": fits.source,
         "FramesUsed": list(fits.frames),
         "Warnings": list(fits.warnings),
+        maps.KEY: maps.input_checksum(fits),
     }
     columns = {f"{name}{suffix}": {"Units": unit} for name, unit in units.items() for suffix in ("", "_se")}
     data = {"PartialVolumeCorrected": fits.corrected, "Blood": _plain(fits.blood), "Regions": _plain(fits.regions)}
+    data["SupplyChecksum"] = fits.supply_checksum
     write_json(derivatives.file(base, f"{stem}_kinpar.json"), described | columns | data)
-    if fits.maps is None:
+    if fits.maps is None or isinstance(fits.maps, maps.StoredMaps):
         return
     for name in fits.maps:
         ending = f"{stem}_meas-{name}_mimap"
@@ -77,7 +79,8 @@ def _read_one(path: Path) -> Fits:
         options, bloods = from_recipe({"Settings": content["Settings"], "Blood": content["Blood"]})
         regions, units = tuple(map(_region, content["Regions"])), content["Units"]
         facts = content["PartialVolumeCorrected"], tuple(content["FramesUsed"]), tuple(content["Warnings"])
-        return Fits(options, regions, content["Input"], None if units == "n/a" else units, *facts, bloods or {})
+        fits = Fits(options, regions, content["Input"], None if units == "n/a" else units, *facts, bloods or {})
+        return replace(fits, supply_checksum=content.get("SupplyChecksum", ""))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise PetsegError(f"{path.name} lacks what petseg wrote there. Remove it, and run petseg fit again.") from None
 
@@ -95,7 +98,7 @@ def _region(plain: Mapping[str, Any]) -> Fit:
 
 def recipe(fits: Fits) -> dict[str, Any]:
     """What the fits are made again from after an edit, as JSON holds it."""
-    return {"Settings": fits.options.given(), "Blood": _plain(fits.blood)}
+    return {"Settings": fits.options.given(), "Blood": _plain(fits.blood), "Maps": bool(fits.maps)}
 
 
 def from_recipe(plain: Mapping[str, Any]) -> tuple[Options, dict[str, Blood] | None]:

@@ -17,6 +17,7 @@ from petseg.io.paths import existing
 from petseg.model.curves import Curves
 from petseg.model.editing import steps
 from petseg.model.label_map import history_of
+from petseg.model.runs import Overlap
 from petseg.model.segmentation import Segmentation
 from petseg.store import derivatives, edit_lists, user_columns
 from petseg.store.contents import Contents, without_corrections
@@ -148,19 +149,20 @@ def _replace(base: Path, write: Callable[[Path], None], compare: Callable[[Path]
     """`write` stages the files. Then, under the lock, `compare` says what has changed since those on the disk."""
     stale: list[Path] = []
     with ExitStack() as held, outputs.staged(base.parent, force=force, removing=stale) as scratch:
-        write(scratch / base.name)
+        staged = scratch / base.name
+        write(staged)
         held.enter_context(outputs.locked(base.parent))
-        changed, owners = compare(scratch / base.name), inventory(base)
+        changed, owners = compare(staged), inventory(base)
         written = {base.parent / file.name: file for file in sorted(scratch.iterdir())}
         tables = {file: product for file, product in owners.items() if product and file.suffix == ".tsv"}
         for file, product in tables.items():
             if product.defines and file in written and not filecmp.cmp(file, written[file], shallow=False):
                 changed |= product.defines
         left = {file: product for file, product in owners.items() if file not in written}
-        stale += [file for file, product in left.items() if product and product.depends & changed]
+        stale += [file for file, product in left.items() if product and product.is_stale(file, changed, staged)]
         for file in tables:
             if file in stale or (file in written and not file.name.endswith("_dseg.tsv")):
-                _keep_users_columns(file, written.get(file), scratch / base.name, Basis.RUN not in changed)
+                _keep_users_columns(file, written.get(file), staged, Basis.RUN not in changed)
     if removed := [file.name for file in stale if not file.name.endswith(edit_lists.ENDING)]:
         warnings.warn(f"Removed, because they are out of date: {listed(removed, 20)}.", stacklevel=4)
     foreign = [file for file, product in left.items() if product is None]
@@ -186,11 +188,23 @@ def _differences(earlier: Contents | None, contents: Contents) -> Basis:
     if history_of(before).origin.runs != history_of(after).origin.runs:
         return EVERYTHING
     if before.runs != after.runs:
-        return Basis.SAVE | Basis.VOXELS
+        return Basis.SAVE | Basis.VOXELS if _is_same_scan(earlier, contents) else EVERYTHING
     if not derivatives.same_measurements(earlier.curves, contents.curves):
         return EVERYTHING
     same_names = (before.names, before.colors, before.organs) == (after.names, after.colors, after.organs)
     return Basis.SAVE if same_names else Basis.SAVE | Basis.NAMES
+
+
+def _is_same_scan(earlier: Contents, later: Contents) -> bool:
+    """Whether the units, the times and the curves of the regions that no edit has touched are the same."""
+    before, after = earlier.segmentation, later.segmentation
+    pairs = Overlap(before.runs, after.runs)
+    untouched = [
+        label
+        for label, other, size in zip(pairs.first.tolist(), pairs.second.tolist(), pairs.sizes.tolist(), strict=True)
+        if label == other and size == before.sizes.get(label) == after.sizes.get(label)
+    ]
+    return derivatives.same_measurements(earlier.curves.select(untouched), later.curves.select(untouched))
 
 
 def _copy_unread(source: Path, scratch: Path, contents: Contents) -> None:
@@ -200,7 +214,8 @@ def _copy_unread(source: Path, scratch: Path, contents: Contents) -> None:
         changed = _differences(stored[0] if stored else None, contents)
         for file, product in inventory(source).items():
             target = scratch.with_name(scratch.name + file.name.removeprefix(source.name))
-            if product and product.stays_on_disk and not product.depends & changed and not target.exists():
+            still_holds = product and product.stays_on_disk and not product.is_stale(file, changed, scratch)
+            if still_holds and not target.exists():
                 shutil.copyfile(file, target)
 
 
@@ -218,6 +233,11 @@ def _without_history(base: Path) -> Contents:
         raise PetsegError(
             f"{edits.name} lacks the _{edit_lists.HISTORY} that was written with it. Put that back, or move the list "
             "away to go on from the labels as they are."
+        )
+    if base.name.endswith(f"_seg-{derivatives.BLOOD}") and not derivatives.file(base, "tacs.tsv").exists():
+        raise PetsegError(
+            f"{base}_* is an input function, not a segmentation. Read its _inputfunction.tsv with --blood or "
+            "petseg.io.load_blood. To change its pool, give a drawn one to petseg input-function --region."
         )
     segmentation = derivatives.read_segmentation(base)
     return Contents(segmentation, derivatives.read_curves(base, segmentation), base.name)

@@ -18,6 +18,7 @@ from petseg.store import (
     history,
     lesions,
     manual_work,
+    maps,
     overviews,
 )
 from petseg.store.contents import Contents
@@ -57,6 +58,7 @@ class Product:
         defines: The basis that has changed when its files have.
         stays_on_disk: A loaded result does not write it again, and copies its files to another folder.
         is_ours: Tells petseg's file from a user's of the same form, where the ending has a `*` or `always_asks`.
+        is_superseded: Whether what is being written at a base contradicts an earlier file, whatever `depends` says.
     """
 
     endings: tuple[str, ...]
@@ -67,6 +69,11 @@ class Product:
     stays_on_disk: bool = False
     is_ours: Callable[[Path, Path], bool] = _is_signed
     always_asks: bool = False
+    is_superseded: Callable[[Path, Path], bool] = lambda *_: False
+
+    def is_stale(self, file: Path, changed: Basis, scratch: Path) -> bool:
+        """Whether a file that is not written anew no longer holds beside the new ones at `scratch`."""
+        return bool(self.depends & changed) or self.is_superseded(scratch, file)
 
     def owns(self, base: Path, file: Path) -> bool:
         ending = file.name.removeprefix(f"{base.name}_")
@@ -162,7 +169,13 @@ PRODUCTS = (
     ),
     Product(lesions.ENDINGS, OF_REGIONS, lesions.write_lesions, lesions.read_lesions),
     Product(fits.TABLES, OF_REGIONS | Basis.CORRECTION | Basis.BLOOD, fits.write_fits, fits.read_fits),
-    Product(fits.MAPS, Basis.RUN, stays_on_disk=True),
+    Product(
+        fits.MAPS,
+        Basis.RUN,
+        read=lambda _, files, contents: {"made_maps": maps.read_maps(files, contents.segmentation.grid)},
+        stays_on_disk=True,
+        is_superseded=maps.is_superseded,
+    ),
     # What petseg export writes.
     Product((*_exports("tacs", _ORGANS), "dseg.dcm"), OF_REGIONS),
     Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Basis.CORRECTION),

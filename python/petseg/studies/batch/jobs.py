@@ -13,13 +13,14 @@ from petseg._core import PetsegError
 from petseg.api.arguments import load_blood_input
 from petseg.api.info import memory_needed
 from petseg.api.lesions import lesions
+from petseg.api.model_settings import model_settings, without_model
 from petseg.api.result import Result
 from petseg.api.segment import quantify, segment
 from petseg.io import outputs
 from petseg.io.images.scans import load_scan
 from petseg.io.text.protocols import Protocol
 from petseg.model.scan import Scan
-from petseg.model.settings import FitSettings, Settings, names, option
+from petseg.model.settings import Settings, option
 from petseg.prepare.suv import SUV_UNITS, in_suv
 from petseg.store import derivatives
 from petseg.store import folder as store
@@ -261,10 +262,7 @@ def _segment(job: Job) -> Result:
 
 def _measured(job: Job, scan: Scan) -> Result:
     """The regions with their curves, corrected but not fitted."""
-    settings = job.protocol.settings
-    # For the supervised method, the reference is one of its classes.
-    unfitted = replace(settings, model=None, t_star=None, maps=None)
-    unfitted = unfitted if settings.method == "supervised" else replace(unfitted, reference=None)
+    unfitted = without_model(job.protocol.settings)
     guides: dict[str, Any] = {kind: path for kind, path in job.entry.guides.items() if kind != "blood"}
     if "anatomy" not in guides:
         return replace(segment(scan, unfitted, report=job.report, **guides), seg=job.seg)
@@ -280,8 +278,7 @@ def _with_fit(result: Result, settings: Settings, blood_file: Path | None) -> Re
     """A scan that shows no usable blood keeps its organs and their uptake, and says why it has no fit."""
     if settings.model is None:
         return result
-    asked = {name: value for name, value in settings.given().items() if name in names(FitSettings)}
-    labels = replace(result.segmentation, settings=result.segmentation.settings | asked)
+    labels = replace(result.segmentation, settings=result.segmentation.settings | model_settings(settings))
     result, blood = replace(result, segmentation=labels), load_blood_input(settings, blood_file, None, None, None)
     try:
         return quantify(result, settings, blood, result.correction_options)
