@@ -7,6 +7,7 @@ import numpy as np
 from petseg import organs, spots
 from petseg._base.runtime import stage
 from petseg.bodies import Bodies
+from petseg.features import bounding_box
 from petseg.model.segmentation import Segmentation
 from petseg.organs import Pose, parts
 from petseg.organs.names import NUMBERS_PER_SUBJECT
@@ -25,11 +26,12 @@ def find(bodies: Bodies) -> Zones:
         whole = parts.add(bodies, organs.find(bodies))
     hot = spots.label(bodies, whole)
     reserved = NUMBERS_PER_SUBJECT * int(bodies.subjects.max()) if whole.found else 0
-    spot_names = {reserved + spot: f"hot_spot_{spot}" for spot in range(1, int(hot.max()) + 1)}
-    # The image of the spots is reused, since one of this size may take a quarter of a gigabyte.
-    labels, in_spot = hot, hot > 0
-    np.add(hot, np.uint32(reserved), out=labels, where=in_spot)
-    np.copyto(labels, whole.labels, where=~in_spot)
+    box = bounding_box(bodies.mask)
+    in_spot = hot[box] > 0
+    spot_names = {reserved + spot: f"hot_spot_{spot}" for spot in range(1, int(hot[box].max()) + 1)}
+    # The organs' image is written in place, since one of this size may take a quarter of a gigabyte.
+    labels = whole.labels
+    labels[box][in_spot] = hot[box][in_spot] + np.uint32(reserved)
 
     found = whole.found
     names = {label: organ.name for label, organ in found.items()} | spot_names
