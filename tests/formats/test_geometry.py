@@ -1,5 +1,7 @@
 """Labels lie on their scan, in petseg and in other programs, or are refused."""
 
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from writers import AFFINE, DATA, SHAPE, VOXEL_MM, ecat, inveon
 import petseg
 from petseg import PetsegError
 from petseg.io import load_labels, load_scan, write_labels
+from petseg.model.grid import Grid
 
 LABELS = np.random.default_rng(0).integers(1, 9, SHAPE).astype(np.uint8)
 SHIFTED = AFFINE + nibabel.affines.from_matvec(np.zeros((3, 3)), (4, 0, 0)) - np.diag([0, 0, 0, 1])
@@ -108,3 +111,12 @@ def test_inveon_is_oriented_by_how_the_subject_lay(tmp_path, code, axes):
 def test_the_sides_of_ecat_stay_unknown_after_conversion(tmp_path):
     image, _ = petseg.convert(path := ecat(tmp_path), tmp_path / "converted.nii")
     assert (load_scan(image).grid.matches(load_scan(path).grid), petseg.info(image)["axes"]) == (True, None)
+
+
+def test_a_result_on_the_grid_that_an_inveon_scan_once_had_still_accepts_it(tmp_path):
+    scan = load_scan(path := inveon(tmp_path, subject_orientation=2))
+    earlier = replace(scan, grid=Grid.centred(SHAPE, VOXEL_MM))
+    petseg.segment(earlier, method="kmeans", segments=3, mask=np.ones(SHAPE, bool)).save(tmp_path / "old")
+    reopened = petseg.load(tmp_path / "old", path)
+    assert scan.grid.axes != reopened.scan.grid.axes == "RAS"
+    np.testing.assert_allclose(np.stack(list(reopened.scan.frames()), -1), DATA, rtol=1e-6)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
-from writers import nifti, sidecar
+from writers import interfile, itk, nifti, sidecar
 
 from petseg import PetsegError, Scan, Timing
 from petseg._base.units import becquerels_per_ml, tidy_units
@@ -151,3 +151,40 @@ def test_a_dose_in_a_bids_table_needs_a_unit_of_activity(study, tmp_path):
     assert suv_facts(load_scan(path)).dose_mbq is None
     (tmp_path / "sessions.json").write_text('{"dose": {"Units": "MBq"}}')
     assert suv_facts(load_scan(path)).dose_mbq == 3
+
+
+def test_a_mouse_in_a_wide_view_of_air_is_not_refused():
+    mouse = body(0.025, 5)
+    data = np.pad(next(mouse.frames()), 60)
+    data += 0.05 * data.sum() / data.size  # scatter
+    scan = replace(Scan.from_array(data, mouse.grid.affine, mouse.timing, "Bq/mL"), metadata=DECAY)
+    np.testing.assert_allclose(next(to_suv(scan, weight_kg=0.025, dose_mbq=5).frames()), data * 5e-6, rtol=1e-5)
+    with pytest.raises(PetsegError, match="cannot both be true"):
+        list(to_suv(scan, weight_kg=0.025, dose_mbq=5000).frames())
+
+
+def test_the_command_line_has_a_way_past_the_bounds(tmp_path, cli):
+    source = np.zeros((8, 8, 8, 3), "f4")
+    source[4, 4, 4] = 1e6
+    path = nifti(tmp_path, data=source)
+    sidecar(tmp_path / "a_pet.json", Units="Bq/mL", **DECAY)
+    command = "convert", path, "-o", tmp_path / "suv.nii", "--suv", "--weight", "70", "--dose", "70"
+    assert cli(*command).status != 0
+    assert cli(*command, "--suv-check", "none").status == 0
+    assert next(load_scan(tmp_path / "suv.nii").frames()).max() == pytest.approx(1000)
+
+
+@pytest.mark.parametrize("stated", [6586.2, 109.77, "1.83", None])
+def test_a_half_life_in_minutes_or_hours_is_known_by_its_nuclide(stated):
+    scan = body(70, 280)
+    scan = replace(scan, metadata=DECAY | {"InjectionStart": -60, "RadionuclideHalfLife": stated})
+    factor = to_suv(scan, weight_kg=70, dose_mbq=280).suv_factors[0, 0]
+    assert factor == pytest.approx(70 / 280e3 * 2 ** (60 / 6586.2))
+
+
+def test_a_batch_takes_no_second_header_or_segmentation_for_a_scan(tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    header = interfile(folder)
+    header.with_suffix(".ahv").write_bytes(header.read_bytes())
+    itk(folder, "drawn.seg.nrrd")
+    assert [entry.scan.name for entry in find_scans(folder, {}, tmp_path / "out")] == ["a.hv"]

@@ -89,7 +89,10 @@ def number(value: object) -> float | None:
 def half_life(metadata: Mapping[str, Any]) -> float | None:
     """In seconds: the one stated under its BIDS key, else that of the nuclide named."""
     stated = number(metadata.get("RadionuclideHalfLife")) or 0
-    return stated if stated > 0 else HALF_LIVES_S.get(nuclide(str(metadata.get("TracerRadionuclide"))) or "")
+    known = HALF_LIVES_S.get(nuclide(str(metadata.get("TracerRadionuclide"))) or "")
+    # People also write the nuclide's half-life in minutes, hours or days.
+    in_other_unit = known and any(abs(stated * seconds / known - 1) < 0.02 for seconds in (60, 3600, 86_400))
+    return stated if stated > 0 and not in_other_unit else known
 
 
 def mean_activity_delay(duration: NDArray[np.float64], half_life_s: float | None) -> NDArray[np.float64]:

@@ -10,7 +10,9 @@ from petseg._core import PetsegError
 Form = Literal["sform", "qform"]
 Pairing = Literal["voxel", "position"]
 EmptySlices = Literal["missing", "zero"]
+SuvCheck = Literal["image", "none"]
 
+_CHOICES = {"form": Form, "pair_labels": Pairing, "empty_slices": EmptySlices, "suv_check": SuvCheck}
 _DECAY_REFERENCE = r"injection|first-frame|each-frame|none|([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?"
 
 
@@ -29,6 +31,7 @@ class Reading:
         pair_labels: How to lay labels on the scan where their headers leave that open: voxel by voxel, or by position.
         empty_slices: Whether slices that hold only zeros in some frames are missing values or true zeros.
             Default: missing where they cut through the body, as in a multi-pass scan.
+        suv_check: none accepts a weight and dose that the image seems to contradict, as that of a point source may.
     """
 
     series: str | None = None
@@ -38,6 +41,7 @@ class Reading:
     decay_reference: str | None = None
     pair_labels: Pairing | None = None
     empty_slices: EmptySlices | None = None
+    suv_check: SuvCheck | None = None
 
     def __post_init__(self) -> None:
         if self.series is not None:
@@ -45,7 +49,7 @@ class Reading:
         for name in ("calibration", "slice_mm"):
             if (value := getattr(self, name)) is not None and (isinstance(value, str) or not 0 < value < inf):
                 raise _invalid(name, value, "a positive number")
-        for name, choices in (("form", Form), ("pair_labels", Pairing), ("empty_slices", EmptySlices)):
+        for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise _invalid(name, value, " or ".join(get_args(choices)))
         if self.decay_reference is not None and not re.fullmatch(_DECAY_REFERENCE, str(self.decay_reference)):

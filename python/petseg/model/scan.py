@@ -46,6 +46,7 @@ class Scan:
         doubts: For a BIDS key that is left out of `metadata` because the evidence conflicts, the cause and the cure.
         suv_factors: What the source's values were multiplied by to give SUV, shape (frames, z); None if they were not.
         warnings: What the reader warned of when the scan was opened.
+        bounds_suv: Whether SUV is refused for a weight or dose that the image contradicts.
     """
 
     grid: Grid
@@ -62,6 +63,7 @@ class Scan:
     doubts: dict[str, str] = field(default_factory=dict, repr=False)
     suv_factors: NDArray[np.float32] | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = field(default=(), repr=False)
+    bounds_suv: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         if self.timing is not None and len(self.timing) != self.n_frames:

@@ -125,7 +125,7 @@ def to_suv(scan: Scan, *, weight_kg: float | None = None, dose_mbq: float | None
         raise PetsegError(f"A weight of {weight:g} kg and a dose of {dose:g} MBq cannot both be true. Check them.")
     per_slice = np.broadcast_to(factors, (scan.n_frames, scan.grid.shape[2])).astype(np.float32)
     suv = scaled(replace(scan, metadata=metadata), per_slice)
-    return _checked(suv, weight, dose) if check and per_ml else suv
+    return _checked(suv, weight, dose) if check and scan.bounds_suv and per_ml else suv
 
 
 def scaled(scan: Scan, per_slice: NDArray[np.float32]) -> Scan:

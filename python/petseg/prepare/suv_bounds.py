@@ -20,6 +20,8 @@ class Bounds:
         animals: The most that share a bed, each with the stated weight and dose.
         animal_kg: The heaviest that shares a bed.
         least_suv, most_suv: Of the mean over the tissue in view. It is 1 for a whole body that has kept its dose.
+        least_suv_in_air: `least_suv` is waived where the background in the air passes for more tissue than there can
+            be, if the mean SUV weighted by activity, which air hardly affects, is above this.
         narrow_mm: No person fits into an image that is narrower than this along two axes.
         most_suv_if_narrow: `most_suv` in such an image, for a weight above `animal_kg`.
     """
@@ -29,6 +31,7 @@ class Bounds:
     animal_kg: float = 2.0
     least_suv: float = 0.01
     most_suv: float = 100.0
+    least_suv_in_air: float = 0.5
     narrow_mm: float = 170.0
     most_suv_if_narrow: float = 20.0
 
@@ -66,12 +69,14 @@ def check_suv(suv: Volume, grid: Grid, weight_kg: float, dose_mbq: float, *, dis
     mean = voxel_ml * total / tissue_ml
     is_narrow = np.sort(grid.voxel_mm * grid.shape)[1] < BOUNDS.narrow_mm
     highest = BOUNDS.most_suv_if_narrow if is_narrow and not is_small else BOUNDS.most_suv
+    is_mostly_air = tissue_ml > most * grams and voxel_ml * total / least_ml > BOUNDS.least_suv_in_air
+    lowest = 0 if is_mostly_air else BOUNDS.least_suv
 
     if share > most:
         problem = f"the image holds {share * dose_mbq:.3g} MBq, which is {share:.3g} times the dose"
     elif least_ml > most * grams:
         problem = f"the tissue in the image weighs at least {least_ml / 1000:.3g} kg"
-    elif distributed and not BOUNDS.least_suv <= mean <= highest:
+    elif distributed and not lowest <= mean <= highest:
         problem = (
             f"the tissue's mean SUV would be {mean:.2g}, as the image holds about {tissue_ml:.0f} mL with "
             f"{share * dose_mbq:.3g} MBq"
@@ -80,5 +85,6 @@ def check_suv(suv: Volume, grid: Grid, weight_kg: float, dose_mbq: float, *, dis
         return
     raise PetsegError(
         f"A weight of {weight_kg:g} kg and a dose of {dose_mbq:g} MBq cannot both be true: {problem}. Give --weight "
-        "in kg (a 25 g mouse is 0.025) and --dose in MBq, and check the scan's Units and voxel size."
+        "in kg (a 25 g mouse is 0.025) and --dose in MBq, and check the scan's Units and voxel size. If all are "
+        "right, add --suv-check none."
     )

@@ -60,6 +60,8 @@ def load_scan(
         scan = with_decay_reference(scan, reading.decay_reference)
     if reading.pair_labels:
         scan = replace(scan, grid=replace(scan.grid, pairing=reading.pair_labels))
+    if reading.suv_check:
+        scan = replace(scan, bounds_suv=reading.suv_check == "image")
     if name is not None:
         if not re.fullmatch(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,150}', name):
             raise PetsegError(f"{name!r} cannot begin a file name. Give a name like sub-01, without a folder.")
