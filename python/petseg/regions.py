@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from petseg import _core
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.model.curves import Curves, Sums
+from petseg.model.curves import Curves, Sums, is_covered
 from petseg.model.label_map import as_labels, as_volume, components
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
@@ -44,14 +44,17 @@ def curves(scan: Scan, segmentation: Segmentation, totals: Sums | None = None) -
 
 
 def mean_curves(totals: Sums, segmentation: Segmentation, timing: Timing | None, units: str | None) -> Curves:
-    """The curves that go with the `totals` of a segmentation's regions."""
+    """The curves that go with the `totals` of a segmentation's regions. A frame that misses most of one is a gap."""
+    covered = is_covered(totals.counts)
     names = tuple(map(segmentation.name, totals.labels))
-    if lacking := [name for name, counts in zip(names, totals.counts.T, strict=True) if not counts.all()]:
+    if lacking := [name for name, frames in zip(names, covered.T, strict=True) if not frames.all()]:
         warnings.warn(
-            f"In some frames the scan holds only NaN in {listed(lacking)}. The curves have gaps there.", stacklevel=2
+            f"In some frames the scan holds mostly or only NaN in {listed(lacking)}. The curves have gaps there.",
+            stacklevel=2,
         )
+    means, counts = np.where(covered, totals.means, np.nan), totals.counts * covered
     volumes = totals.sizes.astype(np.float64) * segmentation.grid.voxel_mm3
-    return Curves(totals.means, totals.labels, names, volumes, timing, units, totals.counts, segmentation.organs)
+    return Curves(means, totals.labels, names, volumes, timing, units, counts, segmentation.organs)
 
 
 def neighbours(labels: ArrayLike) -> NDArray[np.int64]:

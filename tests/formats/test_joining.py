@@ -1,6 +1,8 @@
 """Scans that are stored in parts, and slices that a frame did not cover."""
 
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -9,7 +11,8 @@ from writers import AFFINE, DATA, DURATION, START, frame_folder, nifti, series_p
 
 import petseg
 from petseg import PetsegError
-from petseg.io import load_scan
+from petseg.api.measuring import verified
+from petseg.io import load_labels, load_scan
 
 F18 = 6586.2
 TO_FIRST = 2 ** (np.array(START) / F18)
@@ -127,3 +130,39 @@ def test_convert_writes_the_mean_of_a_time_window(tmp_path, cli):
     assert json.loads((tmp_path / "mean.json").read_text())["FrameTimesStart"] == [10]
     with pytest.raises(PetsegError, match="not within"):
         petseg.convert(path, tmp_path / "late.nii", minutes=(40, 60))
+
+
+def measured(scan, labels):
+    return SimpleNamespace(
+        segmentation=load_labels(labels, scan.grid), curves=petseg.tacs(scan, labels), suv_factors=None
+    )
+
+
+def two_passes(tmp_path):
+    """A scan whose first frame ends at slice 8, and slabs that this bed covers wholly, mostly and by a sliver."""
+    data = body()
+    data[:, :, 8:, 0] = 0
+    labels = np.zeros(data.shape[:3], np.uint8)
+    labels[4:8, 4:8, :4], labels[4:8, 4:6, 4:10], labels[4:8, 6:8, 7:17] = 1, 2, 3
+    return load_scan(nifti(tmp_path, data=data)), data, labels
+
+
+def test_a_region_that_a_bed_only_grazes_has_a_gap(tmp_path):
+    scan, data, labels = two_passes(tmp_path)
+    with pytest.warns(UserWarning, match="gaps"):
+        result = measured(scan, labels)
+    expected = np.array([data[labels == label].mean(axis=0) for label in (1, 2, 3)]).T
+    expected[0, 1:] = data[4:8, 4:6, 4:8, 0].mean(), np.nan
+    np.testing.assert_allclose(result.curves.values, expected, rtol=1e-6)
+    assert len(list(verified(scan, result).frames())) == 3
+
+    organs = replace(result.curves, organs={"liver": (2, 3)}).of_organs()
+    assert np.isnan(organs["liver"]).tolist() == [True, False, False]
+
+
+def test_a_result_that_counted_unmeasured_slices_as_zeros_still_accepts_its_scan(tmp_path):
+    scan, _, labels = two_passes(tmp_path)
+    result = measured(load_scan(tmp_path / "a_pet.nii", empty_slices="zero"), labels)
+    assert len(list(verified(scan, result).frames())) == 3
+    with pytest.raises(PetsegError, match="Frame 1"):
+        list(verified(load_scan(2 * body()), result).frames())
