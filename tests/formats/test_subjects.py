@@ -188,3 +188,12 @@ def test_a_batch_takes_no_second_header_or_segmentation_for_a_scan(tmp_path):
     header.with_suffix(".ahv").write_bytes(header.read_bytes())
     itk(folder, "drawn.seg.nrrd")
     assert [entry.scan.name for entry in find_scans(folder, {}, tmp_path / "out")] == ["a.hv"]
+
+
+def test_a_batch_lists_an_empty_scan_so_that_it_fails_and_names_what_it_leaves_out(tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    (folder / "a.nrrd").touch()
+    (folder / "b.mha").touch()
+    itk(folder, "a-label.nrrd")
+    with pytest.warns(UserWarning, match="a-label"):
+        assert [entry.scan.name for entry in find_scans(folder, {}, tmp_path / "out")] == ["a.nrrd", "b.mha"]

@@ -23,8 +23,8 @@ GUIDES = ("mask", "anatomy", "reference_mask", "blood")
 """The label images and the blood file that may go with a scan, by their names in `segment`."""
 
 _BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*")
-_IMAGE_ENDINGS = (".nii", ".nii.gz", ".v", ".img", ".hdr")
-_NOT_PET = re.compile(r"(.*[_-])?(dseg|probseg|mask|labels|ct|t1w|t2w)", re.IGNORECASE)
+_IMAGE_ENDINGS = (".nii", ".nii.gz", ".v", ".img", ".hdr", ".hv", ".nrrd", ".nhdr", ".mha", ".mhd")
+_NOT_PET = re.compile(r"(.*[_-])?(d?seg|probseg|segmentation|mask|labels?|ct|t1w|t2w)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
