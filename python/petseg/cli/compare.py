@@ -10,7 +10,7 @@ from petseg.model.settings import SettingsError
 
 @Parameter(name="*", group="The grid: each takes values of petseg segment, separated by commas", negative=())
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class Sweep:
     """The settings to compare. One that is left out keeps each method's default.
 
     Attributes:
@@ -57,7 +57,7 @@ def run(
     output: Output,
     selection: Literal["single", "three", "union"] = "union",
     frames: str | None = None,
-    grid: Grid = Grid(),
+    grid: Sweep = Sweep(),
     common: Common = Common(),
 ) -> None:
     """Score every combination of methods and preprocessing against reference organs.

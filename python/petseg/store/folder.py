@@ -23,7 +23,7 @@ from petseg.store import derivatives, edit_lists, user_columns
 from petseg.store.contents import Contents, without_corrections
 from petseg.store.history import read_history
 from petseg.store.manual_work import Changes, Inspection, protect
-from petseg.store.products import EVERYTHING, OF_REGIONS, PRODUCTS, Basis, inventory
+from petseg.store.products import EVERYTHING, OF_REGIONS, PRODUCTS, Dependency, inventory
 
 
 @contextmanager
@@ -99,7 +99,7 @@ def save(contents: Contents, folder: Path, *, force: bool, page: str | None = No
         if contents.source and contents.source.resolve() != base.resolve():
             _copy_unread(contents.source, scratch, contents)
 
-    def compare(scratch: Path) -> Basis:
+    def compare(scratch: Path) -> Dependency:
         found = protect(base, labels)
         _keep_undone_drawing(base, scratch, found, labels)
         is_new_run = contents.source is None and labels.history is None
@@ -128,11 +128,11 @@ def add(
         settings: For the JSON file of `curves`.
     """
 
-    def compare(scratch: Path) -> Basis:
+    def compare(scratch: Path) -> Dependency:
         if labels is not None:
             protect(base, labels)
         if curves is None or derivatives.has_curves(base, curves):
-            return Basis.NOTHING
+            return Dependency.NOTHING
         stored = read_history(base)
         if stored and stored[1] and not derivatives.same_measurements(stored[0].curves, curves):
             raise PetsegError(
@@ -140,12 +140,14 @@ def add(
                 "Give the scan and options that it was made with, or choose another --seg or folder."
             )
         derivatives.write_measurements(scratch, curves, settings or {})
-        return Basis.VOXELS if force and not (stored and stored[1]) else Basis.NOTHING
+        return Dependency.VOXELS if force and not (stored and stored[1]) else Dependency.NOTHING
 
     return _replace(base, write, compare, force)
 
 
-def _replace(base: Path, write: Callable[[Path], None], compare: Callable[[Path], Basis], force: bool) -> list[Path]:
+def _replace(
+    base: Path, write: Callable[[Path], None], compare: Callable[[Path], Dependency], force: bool
+) -> list[Path]:
     """`write` stages the files. Then, under the lock, `compare` says what has changed since those on the disk."""
     stale: list[Path] = []
     with ExitStack() as held, outputs.staged(base.parent, force=force, removing=stale) as scratch:
@@ -162,11 +164,11 @@ def _replace(base: Path, write: Callable[[Path], None], compare: Callable[[Path]
         stale += [file for file, product in left.items() if product and product.is_stale(file, changed, staged)]
         for file in tables:
             if file in stale or (file in written and not file.name.endswith("_dseg.tsv")):
-                _keep_users_columns(file, written.get(file), staged, Basis.RUN not in changed)
+                _keep_users_columns(file, written.get(file), staged, Dependency.RUN not in changed)
     if removed := [file.name for file in stale if not file.name.endswith(edit_lists.ENDING)]:
         warnings.warn(f"Removed, because they are out of date: {listed(removed, 20)}.", stacklevel=4)
     foreign = [file for file, product in left.items() if product is None]
-    if unfit := [f.name for f in foreign if Basis.RUN in changed or (changed & OF_REGIONS and "_dseg." in f.name)]:
+    if unfit := [f.name for f in foreign if Dependency.RUN in changed or (changed & OF_REGIONS and "_dseg." in f.name)]:
         warnings.warn(f"Left as they are, though they may not fit these labels: {listed(unfit, 20)}.", stacklevel=4)
     return list(written)
 
@@ -181,18 +183,18 @@ def _keep_users_columns(table: Path, successor: Path | None, scratch: Path, is_s
         warnings.warn(f"{table.name} had columns of your own ({listed(added)}). It is now {kept.name}.", stacklevel=5)
 
 
-def _differences(earlier: Contents | None, contents: Contents) -> Basis:
+def _differences(earlier: Contents | None, contents: Contents) -> Dependency:
     if earlier is None:
-        return EVERYTHING if contents.source is None else Basis.SAVE | Basis.VOXELS
+        return EVERYTHING if contents.source is None else Dependency.SAVE | Dependency.VOXELS
     before, after = earlier.segmentation, contents.segmentation
     if history_of(before).origin.runs != history_of(after).origin.runs:
         return EVERYTHING
     if before.runs != after.runs:
-        return Basis.SAVE | Basis.VOXELS if _is_same_scan(earlier, contents) else EVERYTHING
+        return Dependency.SAVE | Dependency.VOXELS if _is_same_scan(earlier, contents) else EVERYTHING
     if not derivatives.same_measurements(earlier.curves, contents.curves):
         return EVERYTHING
     same_names = (before.names, before.colors, before.organs) == (after.names, after.colors, after.organs)
-    return Basis.SAVE if same_names else Basis.SAVE | Basis.NAMES
+    return Dependency.SAVE if same_names else Dependency.SAVE | Dependency.NAMES
 
 
 def _is_same_scan(earlier: Contents, later: Contents) -> bool:

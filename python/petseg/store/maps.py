@@ -24,7 +24,7 @@ KEY = "InputChecksum"
 
 
 def input_checksum(fits: Fits) -> str:
-    """Of the settings, the blood or the reference region's curve, and which voxels they feed. Names have no part in it."""
+    """Of the settings, the blood or the reference region's curve, and which voxels they feed, but of no name."""
     settings = {name: value for name, value in fits.options.given().items() if name != "reference"}
     inputs: list[Any] = [
         getattr(blood, field.name) for blood in fits.blood.values() for field in fields(blood) if field.name != "source"
@@ -67,14 +67,14 @@ class StoredMaps(Maps):
         return parameter in self._files
 
     @cached_property
-    def mask(self) -> Mask:  # type: ignore[override]
+    def mask(self) -> Mask:
         fitted = np.zeros(self.grid.shape, bool, order="F")
         for image in self.values():
             fitted |= image != 0
         return fitted
 
     @cached_property
-    def voxels(self) -> dict[str, Floats]:  # type: ignore[override]
+    def voxels(self) -> dict[str, Floats]:
         return {parameter: image.T[self.mask.T] for parameter, image in self.items()}
 
 

@@ -24,7 +24,7 @@ from petseg.store import (
 from petseg.store.contents import Contents
 
 
-class Basis(Flag):
+class Dependency(Flag):
     """What a product is made from, and so goes out of date with."""
 
     NOTHING = 0
@@ -37,9 +37,9 @@ class Basis(Flag):
     """It changes with every save: the product is written anew or removed."""
 
 
-OF_VOXELS = Basis.RUN | Basis.VOXELS
-OF_REGIONS = OF_VOXELS | Basis.NAMES
-EVERYTHING = ~Basis.NOTHING
+OF_VOXELS = Dependency.RUN | Dependency.VOXELS
+OF_REGIONS = OF_VOXELS | Dependency.NAMES
+EVERYTHING = ~Dependency.NOTHING
 
 
 def _is_signed(_: Path, file: Path) -> bool:
@@ -55,23 +55,23 @@ class Product:
         depends: A change in any of these removes the files that are not written anew.
         write: Writes what the contents have of it, if anything, at a base.
         read: Gives fields of the contents, from the base, the product's files and what the rows above have read.
-        defines: The basis that has changed when its files have.
+        defines: The dependency that has changed when its files have.
         stays_on_disk: A loaded result does not write it again, and copies its files to another folder.
         is_ours: Tells petseg's file from a user's of the same form, where the ending has a `*` or `always_asks`.
         is_superseded: Whether what is being written at a base contradicts an earlier file, whatever `depends` says.
     """
 
     endings: tuple[str, ...]
-    depends: Basis
+    depends: Dependency
     write: Callable[[Path, Contents], None] | None = None
     read: Callable[[Path, list[Path], Contents], dict[str, Any]] | None = None
-    defines: Basis = Basis.NOTHING
+    defines: Dependency = Dependency.NOTHING
     stays_on_disk: bool = False
     is_ours: Callable[[Path, Path], bool] = _is_signed
     always_asks: bool = False
     is_superseded: Callable[[Path, Path], bool] = lambda *_: False
 
-    def is_stale(self, file: Path, changed: Basis, scratch: Path) -> bool:
+    def is_stale(self, file: Path, changed: Dependency, scratch: Path) -> bool:
         """Whether a file that is not written anew no longer holds beside the new ones at `scratch`."""
         return bool(self.depends & changed) or self.is_superseded(scratch, file)
 
@@ -130,59 +130,61 @@ _ORGANS = derivatives.ORGAN_CURVES
 
 PRODUCTS = (
     Product(("dseg.nii.gz", *_pairs("dseg")), OF_REGIONS, _write_labels, _read_labels),
-    Product(("history.npz", "edits.json"), Basis.SAVE, history.write_history),
+    Product(("history.npz", "edits.json"), Dependency.SAVE, history.write_history),
     Product(("morph.tsv", *_pairs("tacs", _ORGANS)), OF_REGIONS, _write_curves),
-    Product(("hierarchy.npz",), Basis.RUN, _write_hierarchy, _read_hierarchy),
+    Product(("hierarchy.npz",), Dependency.RUN, _write_hierarchy, _read_hierarchy),
     Product(
-        ("overview.npz",), Basis.RUN, _write_overview, lambda base, *_: {"overview": overviews.read_overview(base)}
+        ("overview.npz",), Dependency.RUN, _write_overview, lambda base, *_: {"overview": overviews.read_overview(base)}
     ),
-    Product(("report.html",), Basis.SAVE),
+    Product(("report.html",), Dependency.SAVE),
     Product(
         (*_pairs("pvc-*_tacs", f"pvc-*_{_ORGANS}"), *corrections.QUALITY_TABLES),
         OF_REGIONS,
         corrections.write_corrections,
         corrections.read_corrections,
-        defines=Basis.CORRECTION,
+        defines=Dependency.CORRECTION,
     ),
     Product(("pvc-*_pet.nii.gz", "pvc-*_pet.json"), OF_VOXELS, stays_on_disk=True),
     Product(
         blood.ENDINGS,
-        Basis.RUN,
+        Dependency.RUN,
         blood.write_input_functions,
         blood.read_input_functions,
-        defines=Basis.BLOOD,
+        defines=Dependency.BLOOD,
         is_ours=lambda *_: True,
     ),
     Product(
         _pairs("desc-*_tacs"),
-        Basis.RUN,
+        Dependency.RUN,
         extras.write_other_curves,
         lambda base, files, _: {"other_curves": extras.read_other_curves(base, files)},
     ),
     Product(
         ("label-*_probseg.nii.gz", "label-*_probseg.json", "desc-*_mimap.nii.gz", "desc-*_mimap.json"),
-        Basis.RUN,
+        Dependency.RUN,
         extras.write_images,
         lambda base, files, _: {"images": extras.read_images(base, files)},
         stays_on_disk=True,
         is_ours=extras.is_method_image,
     ),
     Product(lesions.ENDINGS, OF_REGIONS, lesions.write_lesions, lesions.read_lesions),
-    Product(fits.TABLES, OF_REGIONS | Basis.CORRECTION | Basis.BLOOD, fits.write_fits, fits.read_fits),
+    Product(fits.TABLES, OF_REGIONS | Dependency.CORRECTION | Dependency.BLOOD, fits.write_fits, fits.read_fits),
     Product(
         fits.MAPS,
-        Basis.RUN,
+        Dependency.RUN,
         read=lambda _, files, contents: {"made_maps": maps.read_maps(files, contents.segmentation.grid)},
         stays_on_disk=True,
         is_superseded=maps.is_superseded,
     ),
     # What petseg export writes.
     Product((*_exports("tacs", _ORGANS), "dseg.dcm"), OF_REGIONS),
-    Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Basis.CORRECTION),
-    Product(_exports("desc-*_tacs"), Basis.RUN),
+    Product(_exports("pvc-*_tacs", f"pvc-*_{_ORGANS}"), OF_REGIONS | Dependency.CORRECTION),
+    Product(_exports("desc-*_tacs"), Dependency.RUN),
     Product(("dseg.ctbl", "dseg.label"), OF_REGIONS, is_ours=manual_work.is_plain_export, always_asks=True),
     # The labels before a drawing was undone, and tables whose added columns fit no new one.
-    Product(("desc-*_undone.nii.gz", "desc-*_earlier.tsv"), Basis.NOTHING, stays_on_disk=True, is_ours=lambda *_: True),
+    Product(
+        ("desc-*_undone.nii.gz", "desc-*_earlier.tsv"), Dependency.NOTHING, stays_on_disk=True, is_ours=lambda *_: True
+    ),
 )
 
 

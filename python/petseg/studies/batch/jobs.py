@@ -27,7 +27,7 @@ from petseg.store import folder as store
 from petseg.store.manual_work import holds_manual_work
 from petseg.studies import fingerprints
 from petseg.studies.batch.listing import Entry
-from petseg.studies.batch.numbering import Organ, named_anatomy, renumbered
+from petseg.studies.batch.numbering import Numbering, named_anatomy, renumbered
 from petseg.studies.batch.organ_table import NO_FIT
 from petseg.studies.batch.records import Record
 
@@ -69,7 +69,7 @@ class Job:
     entry: Entry
     root: Path
     protocol: Protocol
-    organs: dict[str, Organ]
+    organs: dict[str, Numbering]
     report: bool
     seg: str | None = None
     lesions: dict[str, Any] | None = None

@@ -26,18 +26,18 @@ TABLE = "dseg.tsv"
 _FIRST_OTHER = 1001
 
 
-class Organ(NamedTuple):
+class Numbering(NamedTuple):
     label: int
     color: str
 
 
-def register(root: Path, entries: Sequence[Entry]) -> dict[str, dict[str, Organ]]:
+def register(root: Path, entries: Sequence[Entry]) -> dict[str, dict[str, Numbering]]:
     """Add the names in all the entries' anatomies to the table, and return each entry's organs by name.
 
     An organ keeps its anatomy's number if that is free. Every job of an array comes to the same table by itself.
     """
     names, colors = read_label_table(root / TABLE) if (root / TABLE).exists() else ({}, {})
-    table = {name: Organ(label, colors.get(label, default_color(label))) for label, name in names.items()}
+    table = {name: Numbering(label, colors.get(label, default_color(label))) for label, name in names.items()}
     anatomies = {path: _names(path) for path in {entry.guides.get("anatomy") for entry in entries} if path}
     own = {entry.name: anatomies[entry.guides["anatomy"]] for entry in entries if "anatomy" in entry.guides}
     known, taken = len(table), set(names)
@@ -45,7 +45,7 @@ def register(root: Path, entries: Sequence[Entry]) -> dict[str, dict[str, Organ]
         for name, (label, color) in anatomy.items():
             if name not in table:
                 number = next(free for free in count(label) if free not in taken)
-                table[name] = Organ(number, color or default_color(number))
+                table[name] = Numbering(number, color or default_color(number))
                 taken.add(number)
     if len(table) > known:
         with outputs.staged(root, force=True) as scratch:
@@ -54,7 +54,7 @@ def register(root: Path, entries: Sequence[Entry]) -> dict[str, dict[str, Organ]
     return {scan: {name: table[name] for name in anatomy} for scan, anatomy in own.items()}
 
 
-def _names(anatomy: Path) -> dict[str, Organ]:
+def _names(anatomy: Path) -> dict[str, Numbering]:
     """With an empty colour where it has none. One that cannot be read has no names, and fails with its own scan."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -62,7 +62,7 @@ def _names(anatomy: Path) -> dict[str, Organ]:
     except (PetsegError, OSError):
         return {}
     labels = sorted(found.names.keys() - {0} or found.sizes)
-    return {_organ(found.name(label)): Organ(label, found.colors.get(label, "")) for label in labels}
+    return {_organ(found.name(label)): Numbering(label, found.colors.get(label, "")) for label in labels}
 
 
 def _organ(name: str) -> str:
@@ -76,7 +76,7 @@ def named_anatomy(path: Path, grid: Grid) -> Segmentation:
     return replace(anatomy, names={label: _organ(anatomy.name(label)) for label in anatomy.sizes})
 
 
-def renumbered(result: Result, organs: dict[str, Organ]) -> Result:
+def renumbered(result: Result, organs: dict[str, Numbering]) -> Result:
     """Each organ's largest region with its number, name and colour. Its other parts, and all else, count from 1001."""
     old, curves = result.segmentation, result.curves
     taken = {organ.label for organ in organs.values()}
