@@ -54,7 +54,7 @@ def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tupl
         is_person = fit.placement.species == "human"
         ceiling = parameters.person_kidney_ceiling if is_person else parameters.rodent_kidney_ceiling
         tissue = _Tissue(parameters.evenness if name in _EVEN else 0, ceiling if name == "kidneys" else None)
-        score = _half_height(tissue, mask, values, 1 / voxels.levels, step_mm, parameters)
+        score = _half_height(tissue, mask, values, np.reciprocal(voxels.levels), step_mm, parameters)
     kept = _filled(_largest(score > 0, pieces))
     if fine.step.max() > 1:
         score = np.where(kept == (score > 0), score, np.where(kept, 1, -1))

@@ -11,7 +11,7 @@ from petseg.organs.appearance import Appearance, peaks
 from petseg.organs.parameters import Parameters
 from petseg.organs.placement import Placement
 from petseg.organs.seeking import seek
-from petseg.organs.voxels import Voxels, quantise, spread_sample
+from petseg.organs.voxels import Voxels, quantise
 
 __all__ = ["Fit", "deform"]
 
@@ -30,7 +30,7 @@ def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
 
     The large organs are fitted first. The small ones are then sought from there, and all are fitted again.
     """
-    sample = voxels.features[spread_sample(voxels.logs, parameters)]
+    sample = voxels.features[voxels.sample]
     centres, codes = quantise(sample, voxels.features, 64 if sample.shape[1] == 1 else 256)
     brightness = peaks(voxels.logs, codes, len(centres))
     placed, spacing = placement.apply(voxels.points), parameters.node_mm
@@ -50,12 +50,12 @@ def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
             look.update(counts)
         return warp, look
 
-    (first_blur_mm, first_rounds), (last_blur_mm, last_rounds) = parameters.schedule
+    first_rounds, last_rounds = parameters.rounds
     nodes = np.ceil((np.array(prior.SHAPE) - 1) * prior.SPACING_MM / spacing).astype(int) + 1
-    atlas = prior.atlas(placement.species, first_blur_mm, parameters.leak)
+    atlas = prior.atlas(placement.species, parameters.first_blur_mm, parameters.leak)
     warp, _ = improved(np.zeros((*nodes, 3), np.float32), atlas, first_rounds)
     drawn = seek(voxels, atlas.priors(placed, warp, spacing)[0], prior.shares(placement.species), parameters)
-    atlas = prior.probabilities(drawn, last_blur_mm, parameters.leak)
+    atlas = prior.probabilities(drawn, parameters.last_blur_mm, parameters.leak)
     warp, look = improved(warp, atlas, last_rounds)
 
     places, priors = atlas.priors(placed, warp, spacing)

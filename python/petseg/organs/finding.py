@@ -53,7 +53,7 @@ def _add_subject(organs: Organs, subject: Subject, parameters: Parameters) -> No
     # What is too thin for an adult's trunk and too short for a child can only be a head.
     head_only = species == "human" and is_small and subject.length_mm < 3 * subject.girth_mm
     scale = subject.girth_mm / parameters.usual_girth_mm if is_small and not head_only else 1.0
-    if (cloud := voxels.read(subject, scale, parameters)) is None:
+    if (cloud := voxels.read(subject, species, scale, parameters)) is None:
         return
     best, *rivals = _candidates(cloud, species, head_only, parameters)
     signs = {piece: one for piece, one in best.signs.items() if piece[0] == "brain" or not head_only}
@@ -80,12 +80,16 @@ def _candidates(cloud: Voxels, species: Species, head_only: bool, parameters: Pa
     has_header = cloud.subject.bodies.grid.oriented
     if has_header and not placements[0].is_mirrored:
         placements = [one for one in placements if not one.is_mirrored]
+    elif has_header:
+        placements = [placements[0], *sorted(placements[1:], key=lambda one: one.is_mirrored)]
     candidates = []
     for placement in placements[: 1 if head_only else 3]:
         fit = deform(cloud, placement, parameters)
         signs = evidence.measure(cloud, fit, parameters)
-        bonus = parameters.pose_merit * (has_header and not placement.is_mirrored)
-        candidates.append(_Candidate(fit, signs, evidence.merit(signs) + bonus))
+        bonus = parameters.header_merit * (has_header and not placement.is_mirrored)
+        candidates.append(
+            _Candidate(fit, signs, evidence.merit(signs) + parameters.score_merit * placement.score + bonus)
+        )
     return sorted(candidates, key=lambda one: -one.merit)
 
 
@@ -115,7 +119,9 @@ def _draw(
         return
     (box, mask), subject, word = drawn, cloud.subject, _WORDS.get(name, name)
     mask = mask & (subject.bodies.subjects[box] == subject.number)
-    pieces = {None: mask} if name not in prior.PAIRED else _halves(mask, Sampling.of(box), cloud, fit)
+    pieces: dict[str | None, Mask] = {None: mask}
+    if name in prior.PAIRED:
+        pieces = _halves(mask, Sampling.of(box), cloud, fit)
     # A pair with one name has the weaker evidence of the two.
     weakest = min(sides.values(), key=("cut_off", "inferred", "seen").index)
     for side, how in sides.items():

@@ -24,30 +24,38 @@ class Parameters:
     fine_mm: float = 4
     """The voxels on which borders are drawn, unless the scan's own are nearly as large."""
     offset: float = 0.3
-    favour_hot: float = 2.5
-    """A hot voxel is sampled up to `exp(favour_hot)` times as often, so that small hot organs count."""
+    person_favour: float = 1.2
+    """Hot voxels are sampled up to `exp(favour)` times as often, so small organs count but a hot gut does not rule."""
+    rodent_favour: float = 2.5
+    """Higher, since a rodent's outline says little about its pose."""
 
     # Placing
-    placing_blur_mm: float = 14
-    placing_leak: float = 0.4
+    first_blur_mm: float = 11
+    """The prior's blur until the seeking."""
+    leak: float = 0.35
     """The odds of tissue where the prior has air: limbs and fat may be anywhere."""
     person_size_spreads: tuple[float, float, float] = (0.06, 0.06, 0.05)
     """The standard deviations of the logarithms of width, depth and length."""
     rodent_size_spreads: tuple[float, float, float] = (0.15, 0.15, 0.12)
-    link_spreads_mm: tuple[float, float, float] = (12, 20, 25)
+    link_spreads_mm: tuple[float, float, float] = (12, 20, 35)
     """How far each link of the chain from bladder to brain leans sideways, leans back and stretches."""
     strain: float = 0.002
     """What a departure of one such spread costs, in log likelihood per voxel."""
-    rival_margin: float = 0.03
+    rival_margin: float = 0.06
     """Other poses that score within this of the best are fitted too."""
     pose_merit: float = 0.5
-    """A fitted pose beats another if its organs' contrasts sum to this much more. The header counts for as much."""
+    """A fitted pose beats another if its organs' contrasts sum to this much more."""
+    header_merit: float = 1.0
+    """Added to that sum for a pose with the header's handedness."""
+    score_merit: float = 25
+    """The weight in that sum of the placement's score."""
     implausible: float = 0.05
     """The factor on the likelihood of a cold liver, of hot air and the like."""
 
     # Seeking
     kidney_spread_mm: tuple[float, float, float] = (20, 25, 40)
     """The standard deviation of an organ's place once its neighbours are fitted."""
+    heart_spread_mm: tuple[float, float, float] = (10, 10, 20)
     spleen_spread_mm: tuple[float, float, float] = (15, 15, 20)
     bladder_spread_mm: tuple[float, float, float] = (20, 40, 50)
     seeking_ceiling: float = 0.1
@@ -55,11 +63,11 @@ class Parameters:
     least_sought_contrast: float = 0.08
 
     # Deforming
-    schedule: tuple[tuple[float, int], ...] = ((11, 6), (5, 8))
-    """The prior's blur in millimetres and the number of rounds, before the seeking and after it."""
+    last_blur_mm: float = 5
+    rounds: tuple[int, int] = (6, 8)
+    """Before the seeking and after it."""
     node_mm: float = 24
     stiffness: float = 3
-    leak: float = 0.3
     lung_odds: float = 0.8
     """The factor on the lungs' likelihood. Without it they spread into a chest wall that is as faint as they are."""
     least_spread: float = 0.06

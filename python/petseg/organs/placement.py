@@ -10,7 +10,7 @@ from petseg._base.arrays import Doubles, Floats
 from petseg.organs import appearance, prior
 from petseg.organs.found import Species
 from petseg.organs.parameters import Parameters
-from petseg.organs.voxels import Voxels, quantise, spread_sample
+from petseg.organs.voxels import Voxels, quantise
 
 __all__ = ["Placement", "place"]
 
@@ -74,10 +74,13 @@ def place(voxels: Voxels, species: Species, parameters: Parameters, *, head_only
     search = _Search(voxels, species, parameters)
     tried = search.climb(_starts(voxels, species, head_only), every=8)
     rough = search.climb(_leading(tried, per_pose=2)[:14], every=6, moves=(32 * _FIRST_MOVES, 16 * _FIRST_MOVES))
-    starts = [*_leading(rough, per_pose=2)[:3], rough[0].mirror_image()]
+    rolled_over = [one.values for one in rough if one.directions[1] @ rough[0].directions[1] < 0]
+    starts = [*_leading(rough, per_pose=2)[:3], rough[0].mirror_image(), *rolled_over[:1]]
     finalists = search.climb(starts, every=2, moves=(16 * _ALL_MOVES,))
     ranked = search.climb([one.values for one in finalists], every=1)
-    close = [one for one in ranked if one.score > ranked[0].score - parameters.rival_margin]
+    # A mirror image is rare, and an unusual heart can pass for a liver. So the best unmirrored pose always stays.
+    usual = next((one for one in ranked if not one.is_mirrored), None)
+    close = [one for one in ranked if one.score > ranked[0].score - parameters.rival_margin or one is usual]
     return search.climb(_leading(close, per_pose=1), every=2, moves=(8 * _ALL_MOVES,))
 
 
@@ -86,8 +89,8 @@ class _Search:
 
     def __init__(self, voxels: Voxels, species: Species, parameters: Parameters) -> None:
         self.species = species
-        self.atlas = prior.atlas(species, parameters.placing_blur_mm, parameters.placing_leak)
-        chosen = spread_sample(voxels.logs, parameters)
+        self.atlas = prior.atlas(species, parameters.first_blur_mm, parameters.leak)
+        chosen = voxels.sample
         features = voxels.features[chosen]
         self.points = voxels.points[chosen]
         centres, self.codes = quantise(features, features, 12 if features.shape[1] == 1 else 20)
@@ -105,13 +108,13 @@ class _Search:
         sample = points, np.bincount(codes, minlength=len(self.plausible)).tolist(), self.plausible
         heights, steps = prior.landmarks(self.species).heights, np.concatenate([_MOVES[:0], *moves])
         values, scores = self.atlas.climb(sample, heights, self.penalty, np.array(starts, np.float32), steps)
-        found = [Placement(self.species, *pair) for pair in zip(values, scores, strict=True)]
+        found = [Placement(self.species, row, score) for row, score in zip(list(values), scores, strict=True)]
         return sorted(found, key=lambda one: -one.score)
 
 
 def _starts(voxels: Voxels, species: Species, head_only: bool) -> list[Floats]:
     landmarks = prior.landmarks(species)
-    steps = int(max(np.ptp(voxels.points[:, 2]) / 2, 480) // _HEIGHT_STEP_MM)
+    steps = int(max(float(np.ptp(voxels.points[:, 2])) / 2, 480) // _HEIGHT_STEP_MM)
     heights = landmarks.heights[1] + _HEIGHT_STEP_MM * np.arange(-steps, steps + 1)
     if head_only:
         heights = landmarks.heights[4] + _HEIGHT_STEP_MM * np.arange(-1, 2)

@@ -89,9 +89,9 @@ def probabilities(drawn: Floats, blur_mm: float, leak: float) -> _core.Atlas:
     return _core.Atlas(drawn, SPACING_MM, [blur_mm] * len(CLASSES), floors.tolist(), leaks.tolist())
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def atlas(species: Species, blur_mm: float, leak: float) -> _core.Atlas:
-    """The probabilities of a species, which are kept for the next animal."""
+    """The probabilities of a species, which are kept for the next step and the next animal."""
     return probabilities(shares(species), blur_mm, leak)
 
 

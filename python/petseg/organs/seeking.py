@@ -1,4 +1,4 @@
-"""Seeking the kidneys, the spleen and the bladder, which are small and mobile.
+"""Seeking the heart, the kidneys, the spleen and the bladder, which slide against their neighbours.
 
 A warp cannot find what it does not overlap. So each of them is slid over the scan to where it is brightest against its
 surroundings, and moved there in the prior.
@@ -28,6 +28,7 @@ def seek(voxels: Voxels, places: Floats, drawn: Floats, parameters: Parameters) 
     phases = logs.shape[1]
     filling = logs[:, -1] - (logs[:, phases // 3] if phases > 2 else 0)
     searches = {
+        "heart": (logs.mean(axis=1), parameters.heart_spread_mm),
         "kidneys": (logs[:, phases // 3 :].mean(axis=1), parameters.kidney_spread_mm),
         "spleen": (logs[:, : phases // 2 + 1].mean(axis=1), parameters.spleen_spread_mm),
         "bladder": (filling, parameters.bladder_spread_mm),
@@ -42,7 +43,7 @@ def seek(voxels: Voxels, places: Floats, drawn: Floats, parameters: Parameters) 
     liver = (drawn[INDEX["liver"]] > 0.9) & in_view
     for name, (values, spread_mm) in searches.items():
         image = (spread(values) + 1e-3 * np.median(values[::16])) / (counts + 1e-3)
-        if name != "bladder" and liver.any():
+        if name in ("kidneys", "spleen") and liver.any():
             image = np.minimum(image, np.median(image[liver]) + parameters.seeking_ceiling)
         pieces = _pieces(drawn[INDEX[name]], name in prior.PAIRED, in_view)
         closeness = np.exp(-((_SHIFTS * SPACING_MM / spread_mm) ** 2).sum(axis=-1) / 4)
@@ -86,9 +87,9 @@ def _best(merits: list[Floats]) -> list[tuple[int, ...]]:
 
 
 def _replace(drawn: Floats, name: str, moved: Floats) -> None:
-    """The gut fills the place that an organ leaves."""
+    """The tissue around an organ fills the place that it leaves."""
     share = drawn[INDEX[name]]
     box = bounding_box(moved + share > 0.01)
-    drawn[INDEX["gut"]][box] += share[box]
+    drawn[INDEX["mediastinum" if name == "heart" else "gut"]][box] += share[box]
     drawn[:, *box] *= 1 - moved[box]
     share[:] = moved

@@ -9,10 +9,11 @@ from petseg import filters
 from petseg._base.arrays import Doubles, Floats
 from petseg.cluster import KMeans
 from petseg.features import Mask
+from petseg.organs.found import Species
 from petseg.organs.parameters import Parameters
 from petseg.organs.subject import Sampling, Subject
 
-__all__ = ["Voxels", "quantise", "read", "spread_sample"]
+__all__ = ["Voxels", "quantise", "read"]
 
 _COMPONENTS = 4
 _SAMPLE = 8192
@@ -37,6 +38,7 @@ class Voxels:
         levels: The body's typical value in each of them.
         logs: `log(value / level + offset)`, with shape (points, phases).
         features: The leading principal components of `logs`.
+        sample: The indices of a few thousand points, among which hot ones are favoured.
     """
 
     subject: Subject
@@ -50,6 +52,7 @@ class Voxels:
     levels: Floats
     logs: Floats
     features: Floats
+    sample: NDArray[np.int64]
 
     def painted(self, channels: list[Floats], where: Mask) -> tuple[Floats, Sampling]:
         """Some points' values as volumes of shape (x, y, z, channels), on the part of the grid around them."""
@@ -61,7 +64,7 @@ class Voxels:
         return volumes, self.sampling.part(tuple(map(slice, low, high)))
 
 
-def read(subject: Subject, scale: float, parameters: Parameters) -> Voxels | None:
+def read(subject: Subject, species: Species, scale: float, parameters: Parameters) -> Voxels | None:
     """The voxels of a subject that is `scale` times a person's size. None if it cannot hold an organ."""
     voxel_mm = subject.bodies.grid.voxel_mm / scale
     sampling = subject.sampling(parameters.coarse_mm, voxel_mm)
@@ -77,37 +80,38 @@ def read(subject: Subject, scale: float, parameters: Parameters) -> Voxels | Non
         return None
 
     values = volumes.T.reshape(volumes.shape[3], -1).take(index, axis=1)
-    sample = values[:, np.flatnonzero(inside)[::5]]
-    means = sample.mean(axis=1)
+    body = values[:, np.flatnonzero(inside)[::5]]
+    means = body.mean(axis=1)
     activity = np.divide(means, subject.bodies.scales, out=np.zeros(len(means)), where=subject.bodies.scales > 0)
     if not activity.max() > 0:
         return None
     # A phase before the tracer arrives holds only noise and the injected vein.
     phases = np.flatnonzero(activity > 0.05 * activity.max())
-    levels = np.maximum(np.median(sample, axis=1), 0.3 * means)[phases]
+    levels = np.maximum(np.median(body, axis=1), 0.3 * means)[phases]
     logs = np.log(np.maximum(values[phases] / levels[:, None], -0.1) + np.float32(parameters.offset)).T
 
     places = np.argwhere(near)
     points = np.ascontiguousarray((places - places[inside].mean(axis=0)) * parameters.coarse_mm, np.float32)
     cells = np.array(np.unravel_index(index, share.shape, order="F"))
     at_edge = ((cells == 0) | (cells == sampling.shape[:, None] - 1)).any(axis=0)
-    features = _components(logs, parameters)
-    return Voxels(subject, voxel_mm, sampling, cells, points, inside, at_edge, phases, levels, logs, features)
+    sample = _sample(logs, parameters.person_favour if species == "human" else parameters.rodent_favour)
+    features = _components(logs, sample)
+    return Voxels(subject, voxel_mm, sampling, cells, points, inside, at_edge, phases, levels, logs, features, sample)
 
 
-def _components(logs: Floats, parameters: Parameters) -> Floats:
+def _components(logs: Floats, sample: NDArray[np.int64]) -> Floats:
     """Scaled so that a like change in every phase is as large as that change in a static scan."""
     phases = logs.shape[1]
     axes = np.eye(phases)
     if phases > _COMPONENTS:
-        axes = np.linalg.eigh(np.cov(logs[spread_sample(logs, parameters)].T))[1][:, -_COMPONENTS:]
+        axes = np.linalg.eigh(np.cov(logs[sample].T))[1][:, -_COMPONENTS:]
     return np.einsum("np,pc->nc", logs, (axes / np.sqrt(phases)).astype(np.float32))
 
 
-def spread_sample(logs: Floats, parameters: Parameters) -> NDArray[np.int64]:
-    """The indices of a sample that favours hot voxels, so that small hot organs count."""
+def _sample(logs: Floats, favour: float) -> NDArray[np.int64]:
+    """A stratified sample, in which a hot voxel is up to `exp(favour)` times as likely."""
     late = logs[:, logs.shape[1] // 2 :].max(axis=1)
-    total = np.cumsum(np.exp(np.clip(late, 0, parameters.favour_hot)), dtype=np.float64)
+    total = np.cumsum(np.exp(np.clip(late, 0, favour)), dtype=np.float64)
     jitter = np.random.default_rng(0).random(_SAMPLE)
     return np.searchsorted(total, (np.arange(_SAMPLE) + jitter) / _SAMPLE * total[-1])
 

@@ -39,8 +39,8 @@ impl Lattice {
     #[inline(always)]
     pub fn cell(&self, place: Point) -> Cell {
         let mut cell = Cell { first: 0, strides: self.strides(), fraction: [0.0; 3] };
-        for axis in 0..3 {
-            let at = (place[axis] / self.spacing).max(0.0).min(self.shape[axis] as f32 - 1.001);
+        for (axis, mm) in place.into_iter().enumerate() {
+            let at = (mm / self.spacing).max(0.0).min(self.shape[axis] as f32 - 1.001);
             let node = at as u32;
             cell.first += node as usize * cell.strides[axis];
             cell.fraction[axis] = at - node as f32;

@@ -100,8 +100,8 @@ impl<'a> Warp<'a> {
             let (prior, rises) = fit.atlas.sample(simd, self.moved(fit.points[at]));
             let ratio = likelihood * (1.0 / (prior * likelihood).reduce_sum());
             counts[code] = prior.mul_add(ratio, f32x16::load_array(simd, counts[code])).to_array();
-            for axis in 0..3 {
-                slope[axis] = (rises[axis] * ratio).reduce_sum();
+            for (slope, rise) in slope.iter_mut().zip(rises) {
+                *slope = (rise * ratio).reduce_sum();
             }
         }
         counts
