@@ -72,10 +72,14 @@ def place(voxels: Voxels, species: Species, parameters: Parameters, *, head_only
     Every pose is tried at every height with few voxels. The search then climbs from ever fewer with ever more.
     """
     search = _Search(voxels, species, parameters)
+    # An animal has more poses, and stretches and bends more.
+    breadth = 1 if species == "human" else 2
     tried = search.climb(_starts(voxels, species, head_only), every=8)
-    rough = search.climb(_leading(tried, per_pose=2)[:14], every=6, moves=(32 * _FIRST_MOVES, 16 * _FIRST_MOVES))
+    rough = search.climb(
+        _leading(tried, per_pose=2)[: 14 * breadth], every=6 // breadth, moves=(32 * _FIRST_MOVES, 16 * _FIRST_MOVES)
+    )
     rolled_over = [one.values for one in rough if one.directions[1] @ rough[0].directions[1] < 0]
-    starts = [*_leading(rough, per_pose=2)[:3], rough[0].mirror_image(), *rolled_over[:1]]
+    starts = [*_leading(rough, per_pose=2)[: 3 * breadth], rough[0].mirror_image(), *rolled_over[:1]]
     finalists = search.climb(starts, every=2, moves=(16 * _ALL_MOVES,))
     ranked = search.climb([one.values for one in finalists], every=1)
     # A mirror image is rare, and an unusual heart can pass for a liver. So the best unmirrored pose always stays.
@@ -120,9 +124,11 @@ def _starts(voxels: Voxels, species: Species, head_only: bool) -> list[Floats]:
         heights = landmarks.heights[4] + _HEIGHT_STEP_MM * np.arange(-1, 2)
     # People lie on the back, the front or a side, and animals anyhow.
     rolls = np.linspace(0, 2 * np.pi, 4 if species == "human" else 8, endpoint=False)
-    poses = list(product((1, -1), (1, -1), rolls, heights))
+    # The girth, which sets an animal's scale, is small in one that is lean or stretched out.
+    lengths = (0,) if species == "human" else (0, -0.15)
+    poses = list(product((1, -1), (1, -1), rolls, heights, lengths))
     starts = np.zeros((len(poses), len(_MOVES)), np.float32)
-    starts[:, [_MIRROR, _HEAD, _ROLL, _SHIFT[2]]] = poses
+    starts[:, [_MIRROR, _HEAD, _ROLL, _SHIFT[2], _SCALE[2]]] = poses
     starts[:, _SHIFT[:2]] = landmarks.axis
     return list(starts)
 
