@@ -88,7 +88,7 @@ class Parameters:
     """In the brain and the liver, the whole organ's share of the mean curve inside."""
     person_kidney_ceiling: float = 55
     """The percentile at which a kidney's values are capped, so that urine does not pull its border in."""
-    rodent_kidney_ceiling: float = 90
+    rodent_kidney_ceiling: float = 65
     """Higher, since a rodent's cortex and pelvis blur into each other."""
     urine_level: float = 0.44
     """A hot bladder ends at this share of its peak."""
