@@ -168,6 +168,12 @@ def test_a_head_gets_a_brain_alone(person, classes):
     assert dice(found.labels > 0, classes[:, :, start:] == prior.INDEX["brain"]) > 0.85
 
 
+def test_a_large_tumour_in_a_thigh_is_no_brain():
+    x, y, z = np.ogrid[-22:22, -22:22, -32:32]
+    tumour = (x / 11) ** 2 + (y / 13) ** 2 + (z / 10) ** 2 < 1
+    assert not find(scanned(1.0 * (x**2 + y**2 < 17**2) + 7 * tumour)).found
+
+
 def test_a_chest_gets_what_is_in_view(person, classes):
     found = named(find(person[:, :, int(np.median(heights(classes, "liver"))) : heights(classes, "lungs").max() + 5]))
     assert (found["heart"], found["liver"]) == ("seen", "cut_off")

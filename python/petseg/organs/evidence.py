@@ -16,6 +16,7 @@ Piece = tuple[str, str | None]
 """An organ of the prior, and for one of a pair "left" or "right"."""
 
 _LEAST_VOXELS = 10
+_SCALP_MM = 16
 _MAY_BE_COLD = ("lungs", "brain")
 _ALWAYS_THERE = ("brain", "heart", "liver", "lungs")
 
@@ -28,12 +29,14 @@ class Signs(NamedTuple):
         hotter: By how much the median inside exceeds that of the surroundings, in the phase where it does most.
         colder: The same the other way.
         is_cut: Whether it reaches the edge of the image.
+        above: The body's volume from a scalp's thickness above the organ upwards, relative to the prior's organ.
     """
 
     size: float
     hotter: float
     colder: float
     is_cut: bool
+    above: float
 
 
 def measure(voxels: Voxels, fit: Fit, parameters: Parameters) -> dict[Piece, Signs]:
@@ -50,7 +53,10 @@ def measure(voxels: Voxels, fit: Fit, parameters: Parameters) -> dict[Piece, Sig
                 contrasts = np.median(voxels.logs[core], axis=0) - np.median(voxels.logs[shell], axis=0)
                 size = share.sum() * parameters.coarse_mm**3 / usual_mm3
                 is_cut = np.count_nonzero(voxels.at_edge[core]) >= _LEAST_VOXELS
-                signs[name, side] = Signs(float(size), float(contrasts.max()), float(-contrasts.min()), bool(is_cut))
+                top = np.percentile(fit.places[core, 2], 99) + _SCALP_MM
+                above = np.count_nonzero(voxels.inside & (fit.places[:, 2] > top)) * parameters.coarse_mm**3 / usual_mm3
+                hotter, colder = float(contrasts.max()), float(-contrasts.min())
+                signs[name, side] = Signs(float(size), hotter, colder, bool(is_cut), float(above))
     return signs
 
 
@@ -80,7 +86,9 @@ def judge(signs: dict[Piece, Signs], is_person: bool, parameters: Parameters) ->
     if len(witnesses) >= (3 if is_person and (has_brain or ("liver", None) in witnesses) else 4):
         named = [piece for piece, one in signs.items() if piece in seen or _may_be_inferred(piece[0], one, parameters)]
     else:
-        named = [("brain", None)] if is_person and has_brain else []
+        # A large tumour in a thigh is as hot and round as a brain, but the body goes on beyond it.
+        is_head = is_person and has_brain and signs["brain", None].above <= parameters.most_above_brain
+        named = [("brain", None)] if is_head else []
     return {piece: "cut_off" if signs[piece].is_cut else "seen" if piece in seen else "inferred" for piece in named}
 
 

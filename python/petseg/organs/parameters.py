@@ -102,6 +102,8 @@ class Parameters:
     """Below this a spleen or a kidney is not named, since it may have been removed."""
     clear_contrast: float = 0.75
     """What a bladder needs instead, and a brain that no trunk vouches for."""
+    most_above_brain: float = 0.2
+    """How much body there may be above such a brain, relative to a brain's volume."""
     sizes: tuple[float, float] = (0.6, 3.0)
     """The volumes, relative to the prior's, at which an organ vouches for the fit."""
     least_cut_size: float = 0.25
