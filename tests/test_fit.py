@@ -13,6 +13,7 @@ from petseg import PetsegError, cli, fit
 from petseg.io.text.blood import write_blood
 from petseg.io.text.tables import read_table
 from petseg.kinetics import voxelwise
+from petseg.kinetics.supply import supply
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
@@ -196,3 +197,41 @@ def test_fits_show_themselves(result):
     assert fits.to_pandas().loc["liver", "VT_se"] == fits["liver"].errors["VT"]
     with pytest.raises(PetsegError, match="Choose from"):
         fits["spleen"]
+
+
+@pytest.fixture(scope="module")
+def in_suv(result):
+    stated = {"InjectionStart": 0, "ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
+    scan = petseg.to_suv(replace(result.scan, metadata=stated), weight_kg=70, dose_mbq=280, check=False)
+    return petseg.Result(result.segmentation, petseg.tacs(scan, result), "rat", scan, seg="test")
+
+
+def test_blood_in_becquerels_fits_curves_in_suv(in_suv, result, tmp_path):
+    in_suv.save(tmp_path)
+    expected = fit(result, "patlak", blood=SAMPLES)["brain"]["Ki"]
+    for curves in (in_suv, in_suv.curves, tmp_path, tmp_path / "rat_seg-test_tacs.tsv"):
+        assert fit(curves, "patlak", blood=SAMPLES)["brain"]["Ki"] == pytest.approx(expected, rel=1e-4)
+    maps = fit(in_suv, "patlak", blood=SAMPLES, maps=True).save(tmp_path)
+    image = nibabel.load(next(path for path in maps if path.name.endswith("Ki_mimap.nii.gz")))
+    assert image.get_fdata()[3, 3, 0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_blood_without_units_is_not_taken_for_suv(in_suv):
+    with pytest.raises(PetsegError, match="the scan is in g/mL, and none are stated"):
+        fit(in_suv, "patlak", blood=replace(SAMPLES, units=None))
+
+
+def test_the_right_ventricle_of_one_of_several_animals_is_blood():
+    assert supply("right_ventricle_subject2") == "right ventricle"
+
+
+def test_a_wrong_name_gets_a_suggestion(result):
+    fits = fit(result, "patlak", blood=SAMPLES)
+    for meant, call in {
+        "liver": lambda: fits["livr"],
+        "Ki": lambda: fits["brain"]["ki"],
+        "patlak": lambda: fit(result, "patlack"),
+        "t_star": lambda: fit(result, "patlak", tstar=20),
+    }.items():
+        with pytest.raises(PetsegError, match=f"Did you mean '{meant}'"):
+            call()

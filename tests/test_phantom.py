@@ -77,3 +77,7 @@ def test_the_default_method_names_the_rodents_organs(rat):
         found = np.isin(labels.labels, labels.organs[organ])
         true = np.isin(truth.labels, [n for n, name in truth.names.items() if name in parts.get(organ, (organ,))])
         assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.6, organ
+
+
+def test_a_phantom_prints_in_one_line():
+    assert repr(phantom.rodent("3x60", voxel_mm=4)) == "<Phantom: 20 tissues, 22 x 15 x 53 voxels, 3 frames>"

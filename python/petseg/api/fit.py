@@ -10,7 +10,7 @@ import numpy as np
 
 from petseg._base import runtime
 from petseg._base.units import becquerels_per_ml
-from petseg._base.wording import listed
+from petseg._base.wording import listed, suggestion
 from petseg._core import PetsegError
 from petseg.api import fitting
 from petseg.api.fit_source import Source
@@ -21,7 +21,9 @@ from petseg.io import outputs, paths
 from petseg.io.images.scans import ScanSource, load_scan
 from petseg.io.text.blood import BloodSource, load_blood
 from petseg.io.text.curve_tables import read_curves
+from petseg.io.text.sidecar import read_json
 from petseg.io.text.timing_files import Frames
+from petseg.kinetics.acquisition import ACTIVITY_PER_SUV
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.fits import Fits
 from petseg.kinetics.input_function import InputFunction
@@ -122,8 +124,9 @@ def fit(
         >>> fits["brain"]["Ki"], fits["brain"].errors["Ki"]
         >>> fits.save("out")
     """
-    if unknown := options.keys() - {option.name for option in fields(Options)}:
-        raise SettingsError(f"fit() takes no {min(unknown)!r}. See help(petseg.fit).")
+    known = [*(option.name for option in fields(Options)), "blood", "maps", "scan", "frames", "threads"]
+    if unknown := options.keys() - set(known):
+        raise SettingsError(f"fit() takes no {min(unknown)!r}. {suggestion(min(unknown), known)}")
     chosen = Options(model, t_star, None if reference is None else str(reference), **options)
     with runtime.threads(threads):
         return open_curves(curves, scan, frames).fit(chosen, blood, maps=maps)
@@ -153,7 +156,7 @@ def open_curves(curves: CurveSource, scan: ScanSource | None, frames: Frames | N
     if isinstance(curves, str | os.PathLike):
         path = paths.existing(curves)
         if table := _table_at(path):
-            read = read_curves(table, frames=frames)
+            read = _read_table(table, frames)
             source = Source(**stored.beside_table(table, read))
             return Opened(_with_scan(source, scan, reading), paths.stem(table).removesuffix("_tacs"))
         result = load(path, scan, **reading)
@@ -188,6 +191,16 @@ def _table_at(path: Path) -> Path | None:
     return tables[0] if tables else None
 
 
+def _read_table(path: Path, frames: Frames | None) -> Curves:
+    """petseg's own tables also say what an SUV of 1 stands for, by which blood is converted."""
+    curves = read_curves(path, frames=frames)
+    if path.name.endswith("_tacs.tsv") and derivatives.is_signed(path):
+        stated = read_json(path.with_suffix(".json"))
+        if ACTIVITY_PER_SUV in stated:
+            return replace(curves, metadata=curves.metadata | {ACTIVITY_PER_SUV: stated[ACTIVITY_PER_SUV]})
+    return curves
+
+
 def _with_scan(source: Source, given: ScanSource | None, reading: dict[str, Any]) -> Source:
     """A table's curves with their scan, in whose units they then are."""
     if given is None:
@@ -205,7 +218,10 @@ def _with_scan(source: Source, given: ScanSource | None, reading: dict[str, Any]
     if curves.units and scan.units and curves.units != scan.units:
         sizes = becquerels_per_ml(curves.units), becquerels_per_ml(scan.units)
         if sizes[0] is None or sizes[1] is None:
-            raise PetsegError(f"The units do not agree: the curves are in {curves.units} and the scan in {scan.units}.")
+            raise PetsegError(
+                f"The units do not agree: the curves are in {curves.units} and the scan in {scan.units}. "
+                "Measure the curves in the scan as it is, or fit the folder of their result."
+            )
         factor = sizes[0] / sizes[1]
     units, metadata = scan.units or curves.units, scan.metadata | curves.metadata
 

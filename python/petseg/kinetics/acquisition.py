@@ -11,7 +11,10 @@ from petseg._base.arrays import Doubles
 from petseg._base.units import half_life, mean_activity_delay, number
 from petseg._core import PetsegError
 
-__all__ = ["Acquisition", "Frames"]
+__all__ = ["ACTIVITY_PER_SUV", "Acquisition", "Frames"]
+
+ACTIVITY_PER_SUV = "ActivityPerSUV"
+"""The key for the Bq/mL that an SUV of 1 stands for, where petseg made the values SUV."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +53,14 @@ class Frames:
 
 @dataclass(frozen=True)
 class Acquisition:
-    """What a scan's BIDS keys say of time and decay. Times are seconds on its clock; None is not stated."""
+    """What a scan's BIDS keys say of time, decay and SUV. Times are seconds on its clock; None is not stated."""
 
     injection: float | None = None
     time_zero: str | None = None
     decay_corrected: bool = True
     decay_time: float | None = None
     half_life: float | None = None
+    activity_per_suv: float | None = None
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> "Acquisition":
@@ -67,6 +71,7 @@ class Acquisition:
             decay_corrected=str(metadata.get("ImageDecayCorrected")).lower() != "false",
             decay_time=number(metadata.get("ImageDecayCorrectionTime")),
             half_life=half_life(metadata),
+            activity_per_suv=number(metadata.get(ACTIVITY_PER_SUV)),
         )
 
     @property

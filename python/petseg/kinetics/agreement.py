@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from petseg._base.arrays import Doubles
-from petseg._base.units import mean_activity_delay
+from petseg._base.units import SUV_UNITS, becquerels_per_ml, mean_activity_delay, tidy_units
 from petseg._core import PetsegError
 from petseg.kinetics.acquisition import Acquisition, Frames
 from petseg.kinetics.blood import Blood
@@ -65,7 +65,14 @@ def on_scan_terms(blood: Blood, acquisition: Acquisition, units: str | None) -> 
     """`blood` in the scan's `units`, and corrected for decay to `acquisition.decay_reference`."""
     _check_time_zero(blood, acquisition)
     if blood.units is None and units is not None and blood.durations is None:
-        warnings.warn(f"No units are stated for {blood.source}, so it is taken to be in {units}.", stacklevel=3)
+        # Some units are so alike in size, such as kBq/mL and a person's SUV, that no later check tells them apart.
+        raise PetsegError(
+            f"The units may not agree: the scan is in {units}, and none are stated for {blood.source}. State them in "
+            "its JSON, in a title like whole_blood_radioactivity[kBq/mL], or as the units of a Blood."
+        )
+    size = becquerels_per_ml(blood.units)
+    if size and acquisition.activity_per_suv and tidy_units(units) == SUV_UNITS:
+        blood = replace(blood.scaled(size / acquisition.activity_per_suv), units=SUV_UNITS)
     return _decay_corrected(blood.in_units(units), acquisition)
 
 

@@ -28,7 +28,7 @@ class Blood:
         parent_fraction: The share of plasma activity that is unchanged tracer, 0 to 1. None: all of it.
         right_ventricle: Whole blood on its way to the lungs.
         durations: The seconds, centred on `times`, that each value is the mean of. None for instant samples.
-        units: Such as "Bq/mL". None: those of the curves to be fitted.
+        units: Such as "Bq/mL". Samples need them, unless the curves to be fitted state none either.
         time_zero: The time of day, "hh:mm:ss", that `times` count from. None: the scan's.
         decay_corrected: None: like the scan.
         decay_time: The time that decay is corrected to, on the clock of `times`. None: the scan's.

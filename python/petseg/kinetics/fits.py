@@ -8,7 +8,7 @@ import numpy as np
 
 from petseg._base.arrays import Doubles, Floats
 from petseg._base.extras import require
-from petseg._base.wording import counted, listed
+from petseg._base.wording import counted, suggestion
 from petseg.features import Mask, paint
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.options import Options
@@ -89,7 +89,7 @@ class Fit:
 
     def __getitem__(self, parameter: str) -> float:
         if parameter not in UNITS:
-            raise UnknownRegionError(f"There is no parameter {parameter!r}. Choose from {', '.join(UNITS)}.")
+            raise UnknownRegionError(f"There is no parameter {parameter!r}. {suggestion(parameter, list(UNITS))}")
         return self.values.get(parameter, np.nan)
 
     def __repr__(self) -> str:
@@ -155,7 +155,7 @@ class Fits:
         for fit in self.regions:
             if region in (fit.name, fit.label):
                 return fit
-        raise UnknownRegionError(f"There is no region {region!r}. Choose from {listed(list(self))}.")
+        raise UnknownRegionError(f"There is no region {region!r}. {suggestion(region, list(self))}")
 
     def __iter__(self) -> Iterator[str]:
         return (fit.name for fit in self.regions)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
 from petseg._base.units import number
+from petseg._base.wording import suggestion
 from petseg.model.settings import SettingsError
 
 __all__ = ["COMPARTMENTAL", "GRAPHICAL", "MODELS", "WITH_REFERENCE", "Model", "Options"]
@@ -43,7 +44,7 @@ class Options:
     def __post_init__(self) -> None:
         spellings = {model.replace("-", ""): model for model in MODELS}
         if (model := spellings.get(re.sub(r"[-_ ]", "", str(self.model).lower()))) is None:
-            raise SettingsError(f"There is no model {self.model!r}. Choose from {', '.join(MODELS)}.")
+            raise SettingsError(f"There is no model {self.model!r}. {suggestion(self.model, MODELS)}")
         object.__setattr__(self, "model", model)
         for name in ("reference", "subject"):
             if (given := getattr(self, name)) is not None:

@@ -35,6 +35,7 @@ def supply(name: str, organ: str | None = None) -> Supply:
     """What the name says, as in "Left lung" or "kidney_left_pelvis"; where it says nothing, what the organ does."""
     for text in (name, organ or ""):
         words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).lower()))
+        words = words.removesuffix(" subject")  # as in "right_ventricle_subject2"
         for kind, pattern in _PATTERNS.items():
             if re.search(pattern, words):
                 return kind
