@@ -33,7 +33,7 @@ def test_a_run_saves_its_protocol_and_the_replay_gives_the_same_files(cli, phant
 
 def test_what_follows_from_the_image_is_not_saved(cli, phantom_file, tmp_path):
     cli("segment", phantom_file, "-o", tmp_path, "--no-report", "--save-protocol", tmp_path / "p.toml")
-    assert petseg.Protocol.load(tmp_path / "p.toml").settings == petseg.Settings(method="lma", seed=0)
+    assert petseg.Protocol.load(tmp_path / "p.toml").settings == petseg.Settings(method="lma", seed=0, organs=True)
 
 
 def test_a_protocol_as_people_type_it(tmp_path, phantom):

@@ -197,6 +197,13 @@ def organs_resample_body(
 def organs_place(
     points: NDArray[np.float32], landmarks: list[float], placement: list[float]
 ) -> NDArray[np.float32]: ...
+def organs_votes(
+    values: NDArray[np.float32],
+    soft: NDArray[np.float32],
+    sigma: list[float],
+    typical: tuple[list[float], float],
+    variance: tuple[list[float], float, float],
+) -> NDArray[np.float32]: ...
 
 @final
 class Atlas:
