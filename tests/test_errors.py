@@ -32,8 +32,10 @@ def test_each_face_names_what_its_user_types(cli, phantom_file, tmp_path):
 
 
 def test_wrong_keyword_gets_a_suggestion(phantom):
-    with pytest.raises(petseg.PetsegError, match="Did you mean segments"):
+    with pytest.raises(petseg.PetsegError, match="Did you mean 'segments'"):
         petseg.segment(phantom.scan, segmnets=4)
+    with pytest.raises(petseg.PetsegError, match="Did you mean 'series'"):
+        petseg.lesions(phantom.scan, serie="4")
 
 
 def test_error_of_the_core_is_the_same_class_and_crosses_processes():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage, stats
@@ -177,3 +179,12 @@ def test_a_method_on_the_image_may_add_images_and_curves(phantom, phantom_data, 
     assert_curves_are_plain_means(result, phantom_data)
     written = {path.name for path in result.save(tmp_path)}
     assert written >= {"phantom_seg-custom_desc-last_pet.nii.gz", "phantom_seg-custom_desc-true_tacs.tsv"}
+
+
+def test_two_animals_do_not_share_one_weight_and_dose():
+    rat = petseg.phantom.rodent(voxel_mm=2).scan
+    frames = [np.concatenate([frame, 0.3 * frame]) for frame in rat.frames()]
+    grid = replace(rat.grid, shape=frames[0].shape)
+    both = replace(rat, grid=grid, read=lambda: map(np.asfortranarray, frames))
+    with pytest.raises(PetsegError, match="holds 2 animals"):
+        petseg.segment(both, suv=True, report=False)

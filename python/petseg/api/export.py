@@ -11,10 +11,11 @@ from petseg.io import outputs
 from petseg.io.labels import label_tables
 from petseg.io.paths import existing
 from petseg.io.text import curve_tables
+from petseg.kinetics.acquisition import ACTIVITY_PER_SUV
 from petseg.model.curves import Curves
 from petseg.store import derivatives
 from petseg.store import folder as store
-from petseg.store.contents import ACTIVITY_PER_SUV, is_notice
+from petseg.store.contents import is_notice
 
 Format = Literal["tac", "dft", "petfit", "itksnap", "slicer", "dicom-seg"]
 

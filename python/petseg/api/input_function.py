@@ -22,7 +22,7 @@ from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
 from petseg.store import derivatives
 from petseg.store.blood import write_input_function
-from petseg.store.contents import Contents
+from petseg.store.contents import Contents, facts_of
 from petseg.store.folder import add, check_free
 
 AnyContents = TypeVar("AnyContents", bound=Contents)
@@ -91,7 +91,7 @@ def blood(
     with runtime.threads(threads), notes.recorded() as heard:
         sampled, typical = (None if source is None else load_blood(source) for source in (samples, population))
         options = input_function.Options(subject, sampled, typical, inner_percent)
-        scan = load_scan(scan, frames=frames)
+        scan = _with_facts(load_scan(scan, frames=frames))
         scan.require_timing("The input function")
         if region is None:
             inside = None if mask is None else load_labels(mask, scan.grid).labels > 0
@@ -108,8 +108,13 @@ def with_blood(contents: AnyContents, options: input_function.Options) -> AnyCon
         raise PetsegError("Finding the input function needs the scan. Give it with --scan.")
     resolution = contents.correction.options if contents.correction else pvc.Options("auto")
     with notes.recorded() as heard:
-        found = input_function.derive_each(contents.scan, contents.segmentation, resolution, options)
+        found = input_function.derive_each(_with_facts(contents.scan), contents.segmentation, resolution, options)
     return replace(contents, input_functions=found, warnings=notes.joined(contents.warnings, heard))
+
+
+def _with_facts(scan: Scan) -> Scan:
+    """A scan in SUV then says how to convert blood samples that are in Bq/mL."""
+    return replace(scan, metadata=facts_of(scan))
 
 
 def prefix(name: str, subject: int | None) -> str:

@@ -25,7 +25,7 @@ from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
 from petseg.model.settings import Settings
 from petseg.prepare.frames import without_first
-from petseg.prepare.suv import SuvOptions
+from petseg.prepare.suv import SuvOptions, require_one_subject
 from petseg.qc.overview import Watcher
 
 _FROM_IMAGE = BloodInput()
@@ -111,6 +111,7 @@ def run(
     with notes.recorded() as heard:
         used = without_first(watched, settings.drop_frames or 0)
         found = _find_bodies(used, settings, guides.mask, memory)
+        require_one_subject(scan, found.count)
         correction = _settle_correction(scan, found, settings)
         settings = replace(settings, **correction.as_settings()) if correction else settings
         organs = _find_organs(found, settings, guides.anatomy)

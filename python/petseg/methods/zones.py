@@ -25,7 +25,7 @@ def find(bodies: Bodies) -> Zones:
     with stage("Finding the organs"):
         whole = parts.add(bodies, organs.find(bodies))
     hot = spots.label(bodies, whole)
-    reserved = NUMBERS_PER_SUBJECT * int(bodies.subjects.max()) if whole.found else 0
+    reserved = NUMBERS_PER_SUBJECT * bodies.count if whole.found else 0
     box = bounding_box(bodies.mask)
     in_spot = hot[box] > 0
     spot_names = {reserved + spot: f"hot_spot_{spot}" for spot in range(1, int(hot[box].max()) + 1)}

@@ -5,12 +5,12 @@ Each stage has its own class of settings, and `Settings` is all of them together
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from math import inf
 from numbers import Integral, Real
 from typing import Any, Literal, Self, TypeVar
 
 from petseg._base.limits import MAX_LABEL, MAX_PARCELS
+from petseg._base.wording import suggestion
 from petseg._core import PetsegError
 
 T = TypeVar("T")
@@ -215,9 +215,7 @@ class Settings(
         """Return a copy with other values. A name that is no setting is refused, with a suggestion."""
         known = names(Settings)
         if wrong := [name for name in values if name not in known]:
-            close = get_close_matches(wrong[0], known, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
-            raise SettingsError(f"There is no setting {wrong[0]!r}. {advice}")
+            raise SettingsError(f"There is no setting {wrong[0]!r}. {suggestion(wrong[0], known)}")
         return type(self)(**vars(self) | values)
 
     def given(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from petseg._core import PetsegError
 from petseg.model.scan import Scan, Subject, Volume
 from petseg.prepare.suv_bounds import check_suv
 
-__all__ = ["SUV_UNITS", "SuvFacts", "SuvOptions", "in_suv", "scaled", "suv_facts", "to_suv"]
+__all__ = ["SUV_UNITS", "SuvFacts", "SuvOptions", "in_suv", "require_one_subject", "scaled", "suv_facts", "to_suv"]
 
 _ADD = "Add {} to the BIDS sidecar; petseg convert writes one for any scan"
 _OTHER_SUVS = ("suvbsa", "suvibw", "suvlbm", "suvlbmjames128", "suvlbmjanma")
@@ -126,6 +126,15 @@ def to_suv(scan: Scan, *, weight_kg: float | None = None, dose_mbq: float | None
     per_slice = np.broadcast_to(factors, (scan.n_frames, scan.grid.shape[2])).astype(np.float32)
     suv = scaled(replace(scan, metadata=metadata), per_slice)
     return _checked(suv, weight, dose) if check and scan.bounds_suv and per_ml else suv
+
+
+def require_one_subject(scan: Scan, subjects: int) -> None:
+    """Refuse a scan of several animals that `to_suv` has scaled, since it used one weight and one dose."""
+    if scan.suv_factors is not None and subjects > 1:
+        raise PetsegError(
+            f"The scan holds {subjects} animals, and one weight and dose cannot give the SUV of each. Leave --suv out, "
+            "or segment one animal at a time with --mask, --weight and --dose."
+        )
 
 
 def scaled(scan: Scan, per_slice: NDArray[np.float32]) -> Scan:

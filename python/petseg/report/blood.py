@@ -42,7 +42,7 @@ def page(found: InputFunction) -> str:
     """A report of the input function alone."""
     facts = {"Frames": len(found.timing)} | ({"Resolution": found.correction.options} if found.correction else {})
     return markup.render(
-        "blood_page.html", name=found.name, facts=facts, warnings=found.notes, section=_section([found]), data={}
+        "section.html", name=found.name, facts=facts, warnings=found.notes, section=_section([found]), data={}
     )
 
 

@@ -56,7 +56,7 @@ def page(fits: Fits, name: str) -> str:
     """A report of one model's fits alone."""
     facts = {"Model": fits.model, "Input": fits.source, "Regions fitted": f"{len(fits.fitted)} of {len(fits)}"}
     body = _section([fits])
-    return markup.render("fits_page.html", name=name, facts=facts, warnings=fits.warnings, section=body, data={})
+    return markup.render("section.html", name=name, facts=facts, warnings=fits.warnings, section=body, data={})
 
 
 def _section(every: list[Fits]) -> Markup:

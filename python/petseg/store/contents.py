@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base import notes
+from petseg.kinetics.acquisition import ACTIVITY_PER_SUV
 from petseg.kinetics.fits import Fits, Maps
 from petseg.kinetics.input_function.curve import InputFunction
 from petseg.model.curves import Curves, Measured
@@ -23,7 +24,6 @@ from petseg.store.maps import input_checksum
 
 AnyContents = TypeVar("AnyContents", bound="Contents")
 
-ACTIVITY_PER_SUV = "ActivityPerSUV"
 _OUTDATED = "Out of date since the regions were edited"
 
 

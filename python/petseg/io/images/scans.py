@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from petseg._base import notes
 from petseg._base.units import tidy_units
+from petseg._base.wording import suggestion
 from petseg._core import PetsegError
 from petseg.io.images import streaming
 from petseg.io.images.decay_reference import with_decay_reference
@@ -24,6 +25,7 @@ from petseg.io.text.subjects import with_subject
 from petseg.io.text.timing_files import Frames, blaming, load_timing, read_timing
 from petseg.model.grid import Grid
 from petseg.model.scan import Scan
+from petseg.model.settings import SettingsError
 from petseg.model.timing import Timing
 
 ScanSource = Any
@@ -47,6 +49,9 @@ def load_scan(
         keep: Keep the frames of a compressed or DICOM scan for later passes. False saves memory in a single pass.
         options: The fields of `petseg.io.Reading`, such as `series` and `calibration`.
     """
+    known = [option.name for option in fields(Reading)]
+    if wrong := sorted(options.keys() - set(known)):
+        raise SettingsError(f"There is no option {wrong[0]!r}. {suggestion(wrong[0], known)}")
     reading = Reading(**options)
     timing = None if frames is None else load_timing(frames)
     with notes.recorded() as heard:

@@ -45,7 +45,8 @@ def _hdbscan(parcels: Points, count: int, _: Settings) -> Clusters:
 
 
 def _optics(parcels: Points, count: int, _: Settings) -> Clusters:
-    reach = min(4, len(parcels.sizes))
+    # Smaller neighbourhoods allow more clusters, where there are few parcels for each.
+    reach = int(np.clip(len(parcels.sizes) // (2 * count), 2, 4))
     # Parcels with equal features have a reachability of 0, and steepness is a ratio.
     with np.errstate(divide="ignore", invalid="ignore"):
         model = _sklearn().OPTICS(min_samples=reach).fit(parcels.features)
