@@ -38,6 +38,11 @@ class Outlines:
     def mask(self) -> Mask:
         return _inside(self.subjects)
 
+    @cached_property
+    def count(self) -> int:
+        """How many subjects there are."""
+        return int(self.subjects.max())
+
 
 @dataclass(frozen=True, eq=False)
 class Bodies(Outlines):
