@@ -6,6 +6,7 @@ CASE_organs.nii.gz. `union` is the mean over organs of the best Jaccard index of
 
 import argparse
 import sys
+from functools import cache
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
@@ -14,15 +15,16 @@ import harness
 
 import petseg
 
-# Case, the baseline's method and clusters, whether petseg runs those too or its default, and whether the baseline
-# fits in memory.
+PRESET = ("--preset", "jaakkola")
+# The case, the baseline's method and clusters, and petseg's options.
 ROWS = {
-    "rat-gmm": ("rat-fdg", "gmm", "28", True, True),
-    "human-kmeans": ("human-fdg", "kmeans", "150", True, True),
-    "human-gmm": ("human-fdg", "gmm", "150", True, True),
-    "full-gmm": ("human-fdg-full", "gmm", "150", True, False),
-    "rat-lma": ("rat-fdg", "kmeans", "26", False, True),
-    "full-lma": ("human-fdg-full", "kmeans", "150", False, True),
+    "rat": ("rat-fdg", "kmeans", "26", ()),
+    "human": ("human-fdg", "kmeans", "150", ()),
+    "full": ("human-fdg-full", "kmeans", "150", ()),
+    "human-pseg": ("human-fdg", "kmeans", "150", ("--method", "kmeans")),
+    "rat-gmm": ("rat-fdg", "gmm", "28", (*PRESET, "--segments", "28")),
+    "human-kmeans": ("human-fdg", "kmeans", "150", (*PRESET, "--method", "kmeans")),
+    "human-gmm": ("human-fdg", "gmm", "150", PRESET),
 }
 
 
@@ -30,23 +32,24 @@ def union(labels, truth):
     return mean(score.jaccard for score in petseg.evaluate(labels, truth) if score.selection == "union")
 
 
-def measure(baseline, cases, case, method, clusters, preset, compare):
-    scan, truth = cases / f"{case}_pet.nii", cases / f"{case}_organs.nii.gz"
+def run(cases, case, command, output, repeats=1):
+    """The seconds, peak memory and `union` of a command that writes labels under a folder that it is given."""
     with TemporaryDirectory() as folder:
-        options = ["--preset", "jaakkola", "--method", method, "--segments", clusters] if preset else []
-        options += ["--no-report", "--quiet", "--force"]
-        ours = harness.process(*harness.PETSEG, "segment", scan, "-o", folder, *options, repeats=3 if compare else 1)
-        row = [
-            f"{case}, {'preset' if preset else 'lma against'} {method} {clusters}",
-            ours.seconds,
-            ours.peak_gib,
-            union(*Path(folder).glob("*_dseg.nii.gz"), truth),
-        ]
-        if not compare:
-            return row + [""] * 4
-        labels = Path(folder, "baseline.nii.gz")
-        theirs = harness.process(sys.executable, baseline, scan, method, clusters, labels)
-        return [*row, theirs.seconds, theirs.peak_gib, union(labels, truth), theirs.seconds / ours.seconds]
+        measured = harness.process(*command, Path(folder, output), repeats=repeats)
+        (labels,) = Path(folder).rglob("*_dseg.nii.gz")
+        return measured.seconds, measured.peak_gib, union(labels, cases / f"{case}_organs.nii.gz")
+
+
+@cache
+def published(baseline, cases, case, method, clusters):
+    command = sys.executable, baseline, cases / f"{case}_pet.nii", method, clusters
+    return run(cases, case, command, "baseline_dseg.nii.gz")
+
+
+def measure(baseline, cases, case, method, clusters, options):
+    command = *harness.PETSEG, "segment", cases / f"{case}_pet.nii", *options, "--no-report", "--quiet", "--force", "-o"
+    ours, theirs = run(cases, case, command, "out", repeats=2), published(baseline, cases, case, method, clusters)
+    return [f"{case}, {' '.join(options) or 'default'}, beside {method}", *ours, *theirs, theirs[0] / ours[0]]
 
 
 if __name__ == "__main__":

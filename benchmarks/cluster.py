@@ -77,6 +77,6 @@ if __name__ == "__main__":
     wanted = set(sys.argv[1:]) - {"--noise"}
     results = (run(*size) for run, *size in CASES if run.__name__ in wanted or not wanted)
     table(
-        ["work", "peer", "peer, s", "petseg, s", "ratio", "target"],
-        ((work, name, peer, ours, peer / ours, 4) for work, name, peer, ours in results),
+        ["work", "peer", "peer, s", "petseg, s", "ratio"],
+        ((work, name, peer, ours, peer / ours) for work, name, peer, ours in results),
     )

@@ -35,14 +35,14 @@ def gaussian(shape=(220, 220, 354), seed=0):
         np.testing.assert_allclose(opencv(across_rows).ravel(), filters.gaussian(volume, 1).ravel(), 1e-4, 0.1)
     peer = min(seconds(lambda: opencv(True), 7), seconds(lambda: opencv(False), 7))
     ours = seconds(lambda: filters.gaussian(volume, 1), 7)
-    return f"Gaussian, sigma 1, {volume.size:,} voxels", "OpenCV", peer, ours, 2
+    return f"Gaussian, sigma 1, {volume.size:,} voxels", "OpenCV", peer, ours
 
 
 def median(shape=(220, 220, 354), seed=0):
     volume = frame(shape, seed)
     image = sitk.GetImageFromArray(volume)
     peer = seconds(lambda: sitk.Median(image, [1, 1, 1]), 1)
-    return f"Median 3x3x3, {volume.size:,} voxels", "SimpleITK", peer, seconds(lambda: filters.median(volume, 3)), 15
+    return f"Median 3x3x3, {volume.size:,} voxels", "SimpleITK", peer, seconds(lambda: filters.median(volume, 3))
 
 
 def nlm(shape=(128, 128, 159), seed=0):
@@ -50,13 +50,13 @@ def nlm(shape=(128, 128, 159), seed=0):
     h = float(volume.std()) / 4
     peer = seconds(lambda: denoise_nl_means(volume, 3, 3, h, fast_mode=True, preserve_range=True), 1)
     ours = seconds(lambda: filters.nonlocal_means(volume, 3, 3, h))
-    return f"Non-local means, patch 3, distance 3, {volume.size:,} voxels", "scikit-image", peer, ours, 10
+    return f"Non-local means, patch 3, distance 3, {volume.size:,} voxels", "scikit-image", peer, ours
 
 
 if __name__ == "__main__":
     print(f"SIMD level: {_core.simd_level()}\n")
     results = (run() for run in (gaussian, median, nlm) if run.__name__ in sys.argv or len(sys.argv) == 1)
     table(
-        ["work", "peer", "peer, s", "petseg, s", "ratio", "target"],
-        ((work, name, peer, ours, peer / ours, target) for work, name, peer, ours, target in results),
+        ["work", "peer", "peer, s", "petseg, s", "ratio"],
+        ((work, name, peer, ours, peer / ours) for work, name, peer, ours in results),
     )

@@ -1,8 +1,6 @@
 """Every method and denoiser as a whole process at its defaults, and the grid of Jaakkola et al. 2025.
 
 A CASE is the start of the paths CASE_pet.nii and CASE_organs.nii.gz; without any, a phantom of a rat's size is used.
-Targets: a method makes 11 to 300 segments with a `union` of 0.3 or more, in 60 s and 4 GiB. On a rat, a denoiser takes
-under 60 s and the 288 runs of the grid under 900 s.
 """
 
 import argparse

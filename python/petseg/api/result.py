@@ -67,7 +67,8 @@ class Result(Contents, Editable):
 
     def __repr__(self) -> str:
         organs = f", {counted(len(self.segmentation.organs), 'organ')}" if self.segmentation.organs else ""
-        return f"<Result {self.prefix}: {len(self.curves)} segments{organs}, {len(self.curves.values)} frames>"
+        regions = counted(len(self.curves), "segment")
+        return f"<Result {self.prefix}: {regions}{organs}, {counted(len(self.curves.values), 'frame')}>"
 
     def _repr_png_(self) -> bytes:
         from petseg.report.poster import png
