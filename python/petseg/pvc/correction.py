@@ -99,7 +99,7 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
         # Only the domains that were measured can be solved for. The regions come first among them.
         known = np.flatnonzero(np.isfinite(means).any(axis=0))
         solved = known[known < domains.n_regions]
-        complete = np.isfinite(means[:, solved] + uncorrected.values[:, solved]).all(axis=0)
+        complete = np.isfinite((means[:, solved] + uncorrected.values[:, solved]).sum(axis=0))
         _require_activity(uncorrected, solved[complete])
         spread = domains.spread(samples, twice=symmetric)
         transfer, sizes = domains.transfer(spread, known + 1)
