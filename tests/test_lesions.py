@@ -183,6 +183,15 @@ def test_scans_that_cannot_be_compared_are_announced(image):
         petseg.lesions(second, baseline=before, dose=200, **options)
 
 
+def test_two_animals_cannot_share_one_weight_and_dose():
+    shape = (90, 44, 110)
+    pair = ball(shape, (22, 22, 55), (12, 11, 40), 0.8) | ball(shape, (68, 22, 55), (12, 11, 40), 0.8)
+    scan = petseg.Scan.from_array(scanned(np.where(pair, 1e5, 1)), np.diag([0.8, 0.8, 0.8, 1]), units="Bq/mL")
+    scan = replace(scan, timing=petseg.Timing([3000], [600]), metadata=INJECTION | {"TracerRadionuclide": "F18"})
+    with pytest.raises(petseg.PetsegError, match="SUV of 2 animals"):
+        petseg.lesions(scan, weight=0.025, dose=8, report=False)
+
+
 def visit(*lesions, liver=2.0, **changes):
     """Lesions are (SUVpeak, volume, z)."""
     found = {f"l{z}": Measures(peak, peak, peak / 2, ml, (0, 0, 0), (0, 0, z)) for peak, ml, z in lesions}
@@ -204,6 +213,13 @@ def visit(*lesions, liver=2.0, **changes):
         (10, visit((5, 10, 300), landmarks={"liver": [0, 0, 300]}), "partial_response"),  # the bed moved
         (10, visit((1.9, 1, 0)), "complete_response"),
         (10, visit(), "complete_response"),
+        (10, visit(view_mm=[[-99, -99, -99], [99, 99, 99]]), "complete_response"),
+        (10, visit(view_mm=[[-99, -99, 50], [99, 99, 99]]), "not_assessable"),
+        (10, visit((10, 20, 0), searched=False), "not_assessable"),
+        (10, replace(visit(), references={}), "not_assessable"),
+        (4.6, replace(visit(), others=[*visit((3.7, 10, 0)).lesions.values()]), "stable_disease"),
+        (4.6, replace(visit(), others=[*visit((3.7, 10, 200)).lesions.values()]), "complete_response"),
+        (10, visit((10, 20, 0), threshold="suv2.5"), "stable_disease"),  # the TLG of two rules is not compared
         (3.3, visit((2.1, 10, 0)), "not_assessable"),
         (10, visit((5, 10, 0), liver=2.45), "not_assessable"),
         (10, visit((5, 10, 0), uptake_min=76), "not_assessable"),

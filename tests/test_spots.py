@@ -1,5 +1,7 @@
 """Hot spots, their borders and their measures, on analytic phantoms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -8,6 +10,7 @@ from skimage.morphology import reconstruction
 import petseg
 from petseg import bodies, spots
 from petseg.model.grid import Grid
+from petseg.model.timing import Timing
 from petseg.organs import Organ, Organs, Pose
 from petseg.spots import references, shapes, solids
 from petseg.spots.basins import Basins
@@ -116,6 +119,20 @@ def test_lesions_that_touch_are_parted(second, apart):
     assert all(max(dice(whole(focus, shape), truth) for focus in foci) > 0.8 for truth in truths)
 
 
+def test_a_lesion_below_a_fixed_threshold_is_doubtful():
+    survey = crop(scanned(1 + 5.0 * ball((36, 36, 36), (18, 18, 18), 14)))
+    assert [focus.doubt for focus in survey.everywhere(Threshold.parse("suv10"))] == ["below the threshold"]
+
+
+@pytest.mark.parametrize(
+    ("level", "significance", "kind"), [(2.2, 13, "doubtful"), (2.2, 16, "lesion"), (4, 13, "lesion")]
+)
+def test_a_small_pale_focus_must_be_more_distinct(level, significance, kind):
+    image = scanned(np.where(ball((36, 36, 36), (18, 18, 18), 8), level, 1), noise=0.02)
+    ((spot, triage),) = crop(image)._spots
+    assert triage.judge(replace(spot, significance=significance)).kind == kind
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_is_no_lesion(seed):
     assert crop(scanned(np.ones((48, 48, 48)), noise=0.2, seed=seed)).everywhere(AUTO) == []
@@ -179,6 +196,49 @@ def test_references_lie_in_healthy_liver_and_in_the_aorta(person):
     assert blood.mean == pytest.approx(1.6, rel=0.07)
     assert references.measurable_level(survey.references) == 1.5 * liver.mean + 2 * liver.sd
     assert references.measurable_level({"blood": blood}) == 2 * blood.mean + 2 * blood.sd
+
+
+def test_a_tube_too_faint_for_blood_is_no_reference(person):
+    survey, _ = person
+    arguments = survey.image, survey.organs, np.zeros(survey.image.shape, bool), survey.organs.poses[1]
+    assert references.blood(*arguments, replace(survey.references["liver"], mean=3.2)) is None
+
+
+def test_a_body_that_is_mostly_fat_needs_no_suv(person):
+    survey, places = person
+    image = np.where(survey.image < 1, 0.3 * survey.image, survey.image)
+    foci = replace(survey, image=np.asfortranarray(1000 * image), is_suv=False).everywhere(AUTO)
+    lesions = [focus for focus in foci if not focus.doubt]
+    assert len(lesions) == 3
+    assert all(any(focus.patch.holds(places[name]) for focus in lesions) for name in ("liver", "lung", "hip"))
+
+
+def test_a_coil_of_bowel_and_the_glands_of_a_turned_head_are_doubtful(person):
+    survey, _ = person
+    shape = survey.image.shape
+    coil = ball(shape, (68, 22, 52), 34) & ~ball(shape, (68, 22, 52), 24)
+    glands = ball(shape, (43, 34, 166), 9) | ball(shape, (60, 34, 166), 9)
+    image = survey.image + scanned(5.0 * (coil | glands) + 6.0 * ball(shape, (68, 22, 59), 10), noise=0)
+    foci = replace(survey, image=image).everywhere(AUTO)
+    assert sum(not focus.doubt for focus in foci) == 3
+    assert all(any(focus.patch.holds(place) for focus in foci) for place in [(68, 22, 59), (60, 34, 166)])
+
+
+def test_a_liver_tumour_that_shows_only_in_the_first_pass_is_a_hot_spot():
+    shape, starts = (48, 48, 48), np.array([0, 10, 20, 30, 45, 60, 120, 180])
+    liver, tumour = ball(shape, (24, 24, 24), 64), ball(shape, (20, 24, 24), 10)
+    vessel = ball(shape, (5, 5, 24), 8)
+    levels = [(0.3, 3), (0.3, 3), (0.3, 3), (1, 1), (2, 2), (2, 2), (2, 2), (2, 2)]
+    activities = [np.select([tumour, liver, vessel], [hot, own, 1 + 2 * (hot - own)], 1) for own, hot in levels]
+    frames = np.stack([scanned(activity, seed=seed) for seed, activity in enumerate(activities)], axis=-1)
+    grid = Grid.centred(shape, (4, 4, 4))
+    found = bodies.read(petseg.Scan.from_array(frames, grid.affine), np.ones(shape, bool))
+    found = replace(
+        found, curves=frames.reshape(-1, 8, order="F").T, timing=Timing(starts, np.diff(starts, append=240))
+    )
+    organ = Organ("liver", "seen")
+    organs = Organs(np.asfortranarray(liver * organ.number, np.uint32), grid, {organ.number: organ})
+    assert dice(spots.label(found, organs) > 0, tumour) > 0.75
 
 
 def test_hot_spots_need_no_units_and_spare_the_organs(person):

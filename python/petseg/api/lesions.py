@@ -94,7 +94,9 @@ def lesions(
 
         (image,) = framing.mean(framing.select(in_suv, recipe.frames)).frames()
         survey = _survey(image, grid, not recipe.missing, liver_point)
-        taken = conditions(in_suv, recipe, survey.organs, searched=not points)
+        if recipe.factors is not None and (subjects := int(survey.subjects.max())) > 1:
+            raise PetsegError(f"One weight and dose cannot give the SUV of {subjects} animals. Crop the scan to one.")
+        taken = replace(conditions(in_suv, recipe, survey.organs, searched=not points), threshold=str(rule))
         with runtime.stage("Finding the lesions"):
             was_lesion = partial(_was_lesion, before, taken, grid) if before else None
             foci = survey.at(points, rule) if points else survey.everywhere(rule, was_lesion)

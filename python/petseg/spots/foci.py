@@ -1,5 +1,6 @@
 """Finding the peaks that stand out from their surroundings and from the local noise, and outlining them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -68,9 +69,11 @@ class Search:
         self._ordinary = relief.basins.heights < self._tissue
         self._significance = self._significances()
 
-    def everywhere(self, most: int) -> list[Spot]:
-        """The spots around the `most` significant peaks. They do not overlap."""
+    def everywhere(self, most: int, sites: Sequence[int] | None = None) -> list[Spot]:
+        """The spots around the `most` significant peaks, in any place or in the organs `sites`. They do not overlap."""
         candidates = self._candidates()
+        if sites is not None:
+            candidates = candidates[np.isin(self._sites[candidates], sites)]
         chosen = candidates[np.argsort(-self._significance[candidates], kind="stable")[:most]]
         spots = []
         taken = np.zeros(self.relief.image.shape, bool, order="F")
@@ -203,7 +206,9 @@ class Search:
         contrasting = rise > relief.parameters.least_contrast * (np.maximum(floor, 0) + 0.3 * relief.unit)
         significance = np.zeros(len(basins.heights))
         significance[examined[contrasting]] = rise[contrasting] / self._noise(examined[contrasting])
-        return significance
+        in_even_organ = np.isin(self._sites, self.organs.numbers(*_EVEN))
+        is_clear = in_even_organ & (basins.heights > relief.parameters.organ_focus * self._tissue)
+        return np.where(is_clear, relief.parameters.organ_gain * significance, significance)
 
     def _noise(self, basins: NDArray[np.intp]) -> Doubles:
         """The robust standard deviation of a difference of Gaussians around each peak: noise and texture alike."""

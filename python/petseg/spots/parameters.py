@@ -50,6 +50,11 @@ class Parameters:
         shoulder: The search tries a mass only around a peak that has this level on some side of it.
         organ_tissue: A peak in the liver or spleen is their own tissue below this many times their median, or
             within three standard deviations of it.
+        organ_focus: A peak this many times that level is no texture of these even organs.
+        organ_gain: Its significance counts this many times.
+        perfusion_s: A dynamic scan that ends within this many seconds of the injection shows perfusion.
+        arterial_window: The first pass of such a scan, from and to these shares of all its counts.
+        tissue_window: The same for the time after that, until the tracer has evened out.
     """
 
     animal_grain: float = 1.1
@@ -87,6 +92,11 @@ class Parameters:
     broad_contrast: float = 1.8
     shoulder: float = 1.4
     organ_tissue: float = 1.25
+    organ_focus: float = 1.2
+    organ_gain: float = 1.6
+    perfusion_s: float = 600
+    arterial_window: tuple[float, float] = (0.03, 0.27)
+    tissue_window: tuple[float, float] = (0.3, 0.65)
 
 
 PARAMETERS = Parameters()
@@ -104,6 +114,8 @@ class Reading:
         significance_in_abdomen: The same among the bowel.
         doubtful_significance: From this on, a small focus is listed as doubtful however faint it is.
         least_uptake: That of a small lesion.
+        small_contrast: Below this peak over its background it is pale, unless it lies in the liver, spleen or lungs.
+        significance_if_pale: The significance that it then needs.
         warm: The least uptake of a larger lesion.
         contrast: Its least peak over its background.
         contrast_in_organ: The same in the liver, spleen or lungs.
@@ -113,7 +125,9 @@ class Reading:
         isolated: The image falls by this share of a small lesion's contrast before it rises to anything hotter.
         isolated_in_abdomen: The same among the bowel.
         solid: The least median of a mass among the bowel, as a share of its peak.
-        even: The same for a node there, which need not be intense.
+        extreme: From this uptake on, such a mass, if it is distinct, may have a cold core.
+        joined: Below this isolation, an indistinct focus in the abdomen is part of a loop of bowel.
+        even: The least median of a node there, which need not be intense.
         round: Up to this ratio of its two longest diameters, a focus is a ball.
         elongated: Above this ratio it is a tube.
         rim: A focus belongs to an organ that it touches at this share of its peak.
@@ -131,6 +145,8 @@ class Reading:
     significance_in_abdomen: float = 15.0
     doubtful_significance: float = 10.0
     least_uptake: float = 0.45
+    small_contrast: float = 2.1
+    significance_if_pale: float = 15.0
     warm: float = 1.4
     contrast: float = 2.5
     contrast_in_organ: float = 1.5
@@ -140,7 +156,9 @@ class Reading:
     intense: float = 3.0
     isolated: float = 0.6
     isolated_in_abdomen: float = 0.75
-    solid: float = 0.4
+    solid: float = 0.55
+    extreme: float = 6.0
+    joined: float = 0.4
     even: float = 0.6
     round: float = 1.5
     elongated: float = 1.8

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from petseg._base.arrays import Doubles
 from petseg.spots.measures import Measures
 from petseg.spots.references import Reference, measurable_level
 
@@ -31,6 +33,8 @@ class Conditions:
         scanner: Maker, model and reconstruction.
         landmarks: The centroid of each organ that is wholly in view, in millimetres (RAS).
         searched: Whether the whole scan was searched for lesions, rather than only some points.
+        threshold: The rule of the borders.
+        view_mm: The lowest and the highest corner of the field of view.
     """
 
     lean_share: float | None = None
@@ -40,6 +44,8 @@ class Conditions:
     scanner: str | None = None
     landmarks: dict[str, list[float]] = field(default_factory=dict)
     searched: bool = True
+    threshold: str | None = None
+    view_mm: list[list[float]] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Response:
         baseline_peak: The peak of the baseline's hottest lesion, on that basis.
         peak: The same in this scan; None if it has no lesion.
         peak_change_percent: From the one to the other.
-        tlg_change_percent: Of all lesions together.
+        tlg_change_percent: Of all lesions together; None unless both scans were outlined in the same way.
         new_lesions: The measurable ones with no focus near their place in the baseline.
         checks: Whether the scans can be compared.
     """
@@ -109,9 +115,13 @@ def response(before: Visit, after: Visit) -> Response:
     first, second = before.conditions.lean_share, after.conditions.lean_share
     basis: Literal["SUL", "SUV"] = "SUL" if first and second else "SUV"
     scales = (first, second) if first and second else (1.0, 1.0)
-    was, now = scales[0] * before.peak, scales[1] * after.peak
-    peak_change = _percent(was, now) if after.lesions else None
-    tlg_change = _percent(scales[0] * before.tlg, scales[1] * after.tlg)
+    normal, peak = _normal_level(after), after.peak
+    if peak <= (normal or 0):
+        peak = max(peak, _residual_peak(before, after))
+    was, now = scales[0] * before.peak, scales[1] * peak
+    peak_change = _percent(was, now) if peak else None
+    ways = {(visit.conditions.threshold, visit.conditions.searched) for visit in (before, after)}
+    tlg_change = _percent(scales[0] * before.tlg, scales[1] * after.tlg) if len(ways) == 1 else None
     new = _new_lesions(before, after)
 
     category: Category
@@ -119,7 +129,9 @@ def response(before: Visit, after: Visit) -> Response:
         category, reason = "progression", f"new: {', '.join(new)}"
     elif not before.lesions:
         category, reason = "not_assessable", "the baseline has no lesion"
-    elif peak_change is None or _is_resolved(after):
+    elif normal is None and not peak:
+        category, reason = "not_assessable", "no lesion is found, but neither is the liver or blood. Give --liver"
+    elif normal is not None and peak < normal:
         category, reason = "complete_response", "no lesion is left above the liver and the blood"
     else:
         category, reason = _by_peak(was, now), f"{basis}peak {was:.2f} to {now:.2f}, {peak_change:+.0f}%"
@@ -129,6 +141,7 @@ def response(before: Visit, after: Visit) -> Response:
     checks = (
         _measurable(before),
         _liver(before, after, scales),
+        _coverage(before, after),
         *_alike(before.conditions, after.conditions),
         Check("lean_mass", basis == "SUL" or None, "PERCIST compares SUL, which needs height and sex"),
     )
@@ -149,10 +162,27 @@ def _by_peak(was: float, now: float) -> Category:
 
 def is_near(centre_mm: ArrayLike, now: Conditions, earlier: Iterable[Measures], then: Conditions) -> bool:
     """Whether a point lies where a focus of an earlier scan did, once the organs of both are aligned."""
-    shared = now.landmarks.keys() & then.landmarks.keys()
-    shifts = [np.subtract(then.landmarks[organ], now.landmarks[organ]) for organ in sorted(shared)]
-    place = np.add(centre_mm, np.median(shifts, axis=0) if shifts else 0)
+    place = _aligned(centre_mm, now, then)
     return any(np.linalg.norm(place - other.centre_mm) <= _SAME_PLACE_MM + other.radius_mm for other in earlier)
+
+
+def _aligned(point_mm: ArrayLike, source: Conditions, target: Conditions) -> Doubles:
+    """Where a point of one scan lies in another, by the organs that they share."""
+    shared = source.landmarks.keys() & target.landmarks.keys()
+    shifts = [np.subtract(target.landmarks[organ], source.landmarks[organ]) for organ in sorted(shared)]
+    return np.add(point_mm, np.median(shifts, axis=0) if shifts else 0)
+
+
+def _coverage(before: Visit, after: Visit) -> Check:
+    then, now = before.conditions, after.conditions
+    if then.searched != now.searched:
+        return Check("coverage", False, "only one scan was read with --at, which must serve both or neither")
+    if now.view_mm is None or not then.landmarks.keys() & now.landmarks.keys():
+        return Check("coverage", None, "the scans share no organ by which to align them")
+    low, high = now.view_mm
+    places = [_aligned(lesion.centre_mm, then, now) for lesion in before.lesions.values()]
+    in_view = sum(bool(((place >= low) & (place <= high)).all()) for place in places)
+    return Check("coverage", in_view == len(places), f"{in_view} of the baseline's {len(places)} lesions are in view")
 
 
 def _new_lesions(before: Visit, after: Visit) -> tuple[str, ...]:
@@ -167,11 +197,17 @@ def _new_lesions(before: Visit, after: Visit) -> tuple[str, ...]:
     )
 
 
-def _is_resolved(visit: Visit) -> bool:
-    """Whether every lesion is below the liver's mean, and like the blood pool."""
+def _residual_peak(before: Visit, after: Visit) -> float:
+    """The highest peak of the doubtful foci that lie where a lesion was; 0 if there is none."""
+    was_lesion = partial(is_near, now=after.conditions, earlier=before.lesions.values(), then=before.conditions)
+    return max((focus.peak for focus in after.others if was_lesion(focus.centre_mm)), default=0)
+
+
+def _normal_level(visit: Visit) -> float | None:
+    """A peak under this level is below the liver's mean, and like the blood pool."""
     liver, blood = visit.references.get("liver"), visit.references.get("blood")
     limits = [*([liver.mean] if liver else []), *([blood.mean + 2 * blood.sd] if blood else [])]
-    return bool(limits) and all(lesion.peak < min(limits) for lesion in visit.lesions.values())
+    return min(limits, default=None)
 
 
 def _measurable(before: Visit) -> Check:

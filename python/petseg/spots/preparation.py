@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -62,6 +63,8 @@ def conditions(scan: Scan, recipe: Recipe, organs: Organs, *, searched: bool) ->
     facts = suv_facts(frames.select(scan, recipe.frames))
     scanner = " ".join(str(scan.metadata[key]) for key in _SCANNER if scan.metadata.get(key))
     tracer = str(scan.metadata.get("TracerName") or "")
+    edges = product(*((-0.5, length - 0.5) for length in scan.grid.shape), [1])
+    corners = (np.array(list(edges)) @ scan.grid.affine.T)[:, :3]
     return Conditions(
         lean_share=facts.lean_mass_kg / facts.weight_kg if facts.lean_mass_kg and facts.weight_kg else None,
         uptake_min=None if facts.uptake_s is None else facts.uptake_s / 60,
@@ -70,6 +73,7 @@ def conditions(scan: Scan, recipe: Recipe, organs: Organs, *, searched: bool) ->
         scanner=scanner or None,
         landmarks=_landmarks(organs),
         searched=searched,
+        view_mm=[corners.min(axis=0).tolist(), corners.max(axis=0).tolist()],
     )
 
 

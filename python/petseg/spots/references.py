@@ -17,6 +17,7 @@ __all__ = ["Reference", "blood", "liver", "liver_at", "measurable_level"]
 
 _LIVER_RADIUS_MM = 15.0
 _BLOOD_RADIUS_MM, _BLOOD_LENGTH_MM = 5.0, 20.0
+_BLOOD_PER_LIVER = 0.58, 1.1
 _CLEARANCE_MM = 4.0
 """Between the liver's sphere and its edge or a lesion, whose spill would bias the mean."""
 
@@ -73,10 +74,11 @@ def liver_at(image: Volume, voxel: Voxel, voxel_mm: Doubles) -> Reference:
     return found
 
 
-def blood(image: Volume, organs: Organs, diseased: Mask, pose: Pose) -> Reference | None:
+def blood(image: Volume, organs: Organs, diseased: Mask, pose: Pose, liver: Reference | None) -> Reference | None:
     """A cylinder 1 cm wide and 2 cm long in the descending aorta; None if that cannot be seen.
 
-    Behind the heart, the aorta is the one straight, even tube that is brighter than what lies around it.
+    Behind the heart, the aorta is the one straight, even tube that is brighter than what lies around it. The spine's
+    marrow can pass for it, so a level that is unlikely for blood beside that of the `liver` is not trusted.
     """
     from scipy import ndimage
 
@@ -96,7 +98,9 @@ def blood(image: Volume, organs: Organs, diseased: Mask, pose: Pose) -> Referenc
         return None
     size = tuple(_BLOOD_LENGTH_MM if other == axis else 2 * _BLOOD_RADIUS_MM for other in range(3))
     weights = solids.cylinder(_BLOOD_RADIUS_MM, _BLOOD_LENGTH_MM, axis, voxel_mm)
-    return _measured(image, tuple((best + zone.corner).tolist()), weights, size)
+    found = _measured(image, tuple((best + zone.corner).tolist()), weights, size)
+    least, most = _BLOOD_PER_LIVER
+    return None if found and liver and not least <= found.mean / liver.mean <= most else found
 
 
 def _behind_the_heart(organs: Organs, pose: Pose) -> Patch | None:

@@ -59,7 +59,14 @@ class Survey:
             elif kind == "doubtful":
                 doubtful.append(Focus(spot.patch, triage.site(spot), reason))
         foci = lesions + doubtful
-        return foci if threshold.kind == "auto" else list(self._redrawn(foci, threshold, ~self._normal_uptake()))
+        if threshold.kind == "auto":
+            return foci
+        below = [
+            focus._replace(doubt=focus.doubt or "below the threshold")
+            for focus in foci
+            if self.image[self._highest(focus.patch)] < self._level(focus, threshold)
+        ]
+        return [*self._redrawn(foci, threshold, ~self._normal_uptake()), *below]
 
     def at(self, voxels: Iterable[Voxel], threshold: Threshold, taken: Mask | None = None) -> list[Focus]:
         """The lesions at some voxels, which spare those `taken`. Points in one lesion give it once."""
@@ -91,7 +98,7 @@ class Survey:
                 if triage.judge(spot).kind != "normal":
                     diseased[spot.patch.box] |= spot.patch.mask
             found["liver"] = references.liver(self.image, self.organs, diseased, poses[0])
-            found["blood"] = references.blood(self.image, self.organs, diseased, poses[0])
+            found["blood"] = references.blood(self.image, self.organs, diseased, poses[0], found["liver"])
         if self.liver_point:
             found["liver"] = references.liver_at(self.image, self.liver_point, self.organs.grid.voxel_mm)
         return {name: reference for name, reference in found.items() if reference}
@@ -116,10 +123,16 @@ class Survey:
             if not self.organs.found:
                 body = ndimage.binary_fill_holes(body)  # a cold core may be as empty as the air
             sample = self.image.ravel("F")[::7][body.ravel("F")[::7]]
-            unit = 1.0 if self.is_suv else _MEAN_PER_MEDIAN * float(np.nanmedian(sample[sample > 0]))
+            unit = 1.0 if self.is_suv else self._unit(sample[sample > 0])
             relief = Relief.of(self.image, body, self.organs.grid.voxel_mm, unit, pose=self.organs.poses.get(subject))
             searches[subject] = Search(relief, self.organs), Triage(relief, self.organs, subject)
         return searches
+
+    def _unit(self, sample: np.ndarray) -> float:
+        """What stands in for an SUV of 1. The median alone is too low in a body that is mostly fat."""
+        from_median = _MEAN_PER_MEDIAN * float(np.median(sample))
+        is_person = any(pose.species == "human" for pose in self.organs.poses.values())
+        return max(from_median, float(np.mean(sample, where=np.isfinite(sample)))) if is_person else from_median
 
     @cached_property
     def _spots(self) -> list[tuple[Spot, Triage]]:
@@ -140,18 +153,20 @@ class Survey:
         """The foci by a fixed rule, in their order. One that is below it, or within an earlier one, is left out."""
         allowed = allowed.copy(order="F")
         for focus in foci:
-            highest = self._highest(focus.patch)
-            level = threshold.level(float(self.image[highest]), self.references if threshold.kind == "percist" else {})
+            highest, level = self._highest(focus.patch), self._level(focus, threshold)
             if patch := thresholds.connected(self.image, highest, level, allowed):
                 allowed[patch.box] &= ~patch.mask
                 yield focus._replace(patch=patch)
+
+    def _level(self, focus: Focus, threshold: Threshold) -> float:
+        maximum = float(self.image[self._highest(focus.patch)])
+        return threshold.level(maximum, self.references if threshold.kind == "percist" else {})
 
     def _highest(self, patch: Patch) -> Voxel:
         return tuple(patch.voxels[np.argmax(np.nan_to_num(patch.values(self.image), nan=-np.inf))].tolist())
 
     def _refuse(self, focus: Focus, threshold: Threshold) -> Focus:
-        voxel = self._highest(focus.patch)
-        level = threshold.level(float(self.image[voxel]), self.references)
+        voxel, level = self._highest(focus.patch), self._level(focus, threshold)
         raise PetsegError(
             f"The lesion at voxel:{','.join(map(str, voxel))} reaches only {self.image[voxel]:.3g}, and --threshold "
             f"{threshold} asks for {level:.3g}. Choose a lower one, or auto."

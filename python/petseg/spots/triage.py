@@ -91,6 +91,8 @@ class Triage:
         significance = reading.significance_in_organ if in_organ else reading.significance
         if self._is_small(spot):
             is_round = self._elongation(spot) <= reading.elongated and self._isolation(spot) >= reading.isolated
+            if not in_organ and contrast < reading.small_contrast:
+                significance = reading.significance_if_pale
             return is_round and spot.significance >= significance and self._uptake(spot) >= reading.least_uptake
         is_warm = self._uptake(spot) >= reading.warm and contrast >= (
             reading.contrast_in_organ if in_organ else reading.contrast
@@ -131,15 +133,18 @@ class Triage:
         if len(kidneys) and self.pose and "back" in self.pose.settled:
             rear = kidneys[:, _BACK].mean() + 25
         sideways = abs(place[_LEFT] - self._midline(place[_HEAD]))
-        if not (bottom <= place[_HEAD] <= top and sideways <= half_width and place[_BACK] <= rear):
-            return False
         reading = self.reading
+        if not bottom <= place[_HEAD] <= top:
+            return False
+        if sideways > half_width or place[_BACK] > rear:  # a loop may reach beyond this rough cavity
+            return self._isolation(spot) < reading.joined and spot.significance < reading.doubtful_significance
         is_ball = self._elongation(spot) <= reading.round and self._isolation(spot) >= reading.isolated_in_abdomen
         is_distinct = spot.significance >= reading.significance_in_abdomen
         if self._is_small(spot):
             return not (is_ball and is_distinct)
         is_node = is_distinct and self._uptake(spot) >= reading.hot and self._bulk(spot) >= reading.even
-        is_mass = self._uptake(spot) >= reading.intense and self._bulk(spot) >= reading.solid
+        is_solid = self._uptake(spot) >= reading.intense and self._bulk(spot) >= reading.solid
+        is_mass = is_solid or (is_distinct and self._uptake(spot) >= reading.extreme)
         return not (is_ball and (is_node or is_mass))
 
     def _is_in_head(self, spot: Spot) -> bool:
@@ -156,10 +161,18 @@ class Triage:
         """Whether a focus in the head or neck has its like on the other side. An intense one must be very like it."""
         if not self._is_in_head(spot):
             return False
-        relief, reading, centre = self.relief, self.reading, spot.patch.voxels.mean(axis=0) @ self._frame
-        sideways = centre[_LEFT] - self._midline(centre[_HEAD])
-        if abs(sideways) < 10:  # the tonsils, the tongue and the larynx meet in the middle
-            return self._uptake(spot) < reading.hot
+        centre = spot.patch.voxels.mean(axis=0) @ self._frame
+        midline = self._midline(centre[_HEAD])
+        if abs(centre[_LEFT] - midline) < 10:  # the tonsils, the tongue and the larynx meet in the middle
+            return self._uptake(spot) < self.reading.hot
+        # A head that is turned or tilted moves the jaw off the midline, which matters unless the focus is intense.
+        shifts = (0,) if self._uptake(spot) >= self.reading.intense else (0, -12, 12)
+        return any(self._is_mirrored(spot, centre, midline + shift) for shift in shifts)
+
+    def _is_mirrored(self, spot: Spot, centre: Doubles, midline: float) -> bool:
+        relief, reading, sideways = self.relief, self.reading, centre[_LEFT] - midline
+        if abs(sideways) < 10:
+            return False
         mirrored = np.round(np.linalg.solve(self._frame.T, centre - (2 * sideways, 0, 0))).astype(int)
         shape = relief.smooth.shape
         near = Patch.of(np.clip(mirrored, 0, np.subtract(shape, 1)), shape, relief.in_voxels(4))
