@@ -53,7 +53,8 @@ def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tupl
             return None
         is_person = fit.placement.species == "human"
         ceiling = parameters.person_kidney_ceiling if is_person else parameters.rodent_kidney_ceiling
-        tissue = _Tissue(parameters.evenness if name in _EVEN else 0, ceiling if name == "kidneys" else None)
+        evenness = parameters.rodent_brain_evenness if name == "brain" and not is_person else parameters.evenness
+        tissue = _Tissue(evenness if name in _EVEN else 0, ceiling if name == "kidneys" else None)
         score = _half_height(tissue, mask, values, np.reciprocal(voxels.levels), step_mm, parameters)
     kept = _filled(_largest(score > 0, pieces))
     if fine.step.max() > 1:

@@ -86,6 +86,8 @@ class Parameters:
     """The relative standard deviation within a tissue."""
     evenness: float = 0.5
     """In the brain and the liver, the whole organ's share of the mean curve inside."""
+    rodent_brain_evenness: float = 1.0
+    """The same for a rodent's brain, which has no white matter to speak of and must not run on into the spine."""
     person_kidney_ceiling: float = 55
     """The percentile at which a kidney's values are capped, so that urine does not pull its border in."""
     rodent_kidney_ceiling: float = 65
