@@ -14,7 +14,7 @@ from petseg.model.timing import Timing
 from petseg.organs import Organ, Organs, Pose
 from petseg.spots import references, shapes, solids
 from petseg.spots.basins import Basins
-from petseg.spots.survey import Survey
+from petseg.spots.survey import LesionSurvey
 from petseg.spots.thresholds import Threshold
 
 AUTO = Threshold("auto")
@@ -35,7 +35,7 @@ def scanned(activity, noise=0.06, seed=0):
 
 def crop(image):
     grid = Grid.centred(image.shape, (4, 4, 4))
-    return Survey(image, np.ones(image.shape, np.uint8), Organs.none(grid), True)
+    return LesionSurvey(image, np.ones(image.shape, np.uint8), Organs.none(grid), True)
 
 
 def whole(focus, shape):
@@ -171,7 +171,7 @@ def person():
         activity[ball(shape, centre, radii)] = level
     pose = Pose("human", (0, 0, 1), (0, 1, 0), (1, 0, 0), frozenset(["head", "back", "left"]))
     found_organs = Organs(labels, Grid.centred(shape, (-4, -4, 4)), found, {1: pose})
-    survey = Survey(scanned(activity), np.asfortranarray(trunk, np.uint8), found_organs, True)
+    survey = LesionSurvey(scanned(activity), np.asfortranarray(trunk, np.uint8), found_organs, True)
     return survey, {name: centre for name, (centre, _, _) in foci.items()}
 
 

@@ -31,7 +31,7 @@ from petseg.spots.findings import METHOD, SITE, Lesion, Lesions
 from petseg.spots.percist import Conditions, Visit
 from petseg.spots.preparation import conditions, prepared, with_subject
 from petseg.spots.shapes import Voxel
-from petseg.spots.survey import Focus, Survey
+from petseg.spots.survey import Focus, LesionSurvey
 from petseg.spots.thresholds import Threshold
 from petseg.store.lesions import baseline_file
 
@@ -152,9 +152,9 @@ def _edits_for(result: Result, labels: Segmentation, point: str, threshold: str 
     return [*edits, Edit("annotate", cells={SITE: {name: foci[0].site}})] if foci[0].site else edits
 
 
-def _survey(image: Volume, grid: Grid, is_suv: bool, liver_point: Voxel | None) -> Survey:
+def _survey(image: Volume, grid: Grid, is_suv: bool, liver_point: Voxel | None) -> LesionSurvey:
     found = bodies.read(Scan(grid, 1, lambda: iter([image])))
-    return Survey(image, found.subjects, organ_finder.find(found), is_suv, liver_point)
+    return LesionSurvey(image, found.subjects, organ_finder.find(found), is_suv, liver_point)
 
 
 def _was_lesion(before: Visit, now: Conditions, grid: Grid, voxel: Voxel) -> bool:

@@ -30,7 +30,7 @@ _FASTEST_BINDING = 1.0
 """The highest slow rate that is tried, per minute."""
 
 
-class Search(NamedTuple):
+class BasisSearch(NamedTuple):
     """The grid that the core tries first: every so many delays, and these columns of the table."""
 
     delay_step: int
@@ -89,7 +89,7 @@ class Basis:
             values["delay"] = (self.delays[0] + places[0]) * (blood + slow + fast > 0)
         return values, squares * size**2
 
-    def _search(self, model: str) -> Search:
+    def _search(self, model: str) -> BasisSearch:
         trapped, last = 1, len(self.rates) - 1
         exchanging = min(int(np.searchsorted(self.rates, _SLOWEST_EXCHANGE / self.frames.edges[-1, 1])), last)
         binding = min(int(np.searchsorted(self.rates, _FASTEST_BINDING)), last)
@@ -98,8 +98,8 @@ class Basis:
             return [*range(first, final, step), final]
 
         return {
-            "1tcm": Search(3, [], every(3, trapped, last), nonnegative=True, steps=12),
-            "2tcm-irreversible": Search(3, [trapped], every(3, exchanging, last), nonnegative=True, steps=12),
-            "2tcm": Search(3, every(4, trapped, binding), every(3, exchanging, last), nonnegative=True, steps=24),
-            "srtm": Search(1, [], every(1, min(trapped + 12, last), last), nonnegative=False, steps=12),
+            "1tcm": BasisSearch(3, [], every(3, trapped, last), nonnegative=True, steps=12),
+            "2tcm-irreversible": BasisSearch(3, [trapped], every(3, exchanging, last), nonnegative=True, steps=12),
+            "2tcm": BasisSearch(3, every(4, trapped, binding), every(3, exchanging, last), nonnegative=True, steps=24),
+            "srtm": BasisSearch(1, [], every(1, min(trapped + 12, last), last), nonnegative=False, steps=12),
         }[model]

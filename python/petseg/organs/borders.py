@@ -8,10 +8,10 @@ from petseg import _core, filters, regions
 from petseg._base.arrays import Box, Doubles, Floats
 from petseg.features import Mask, bounding_box
 from petseg.organs import prior
-from petseg.organs.deformation import Fit
+from petseg.organs.deformation import Deformation
 from petseg.organs.parameters import Parameters
 from petseg.organs.subject import Sampling
-from petseg.organs.voxels import Voxels
+from petseg.organs.voxels import WorkingVoxels
 
 __all__ = ["outline"]
 
@@ -28,7 +28,7 @@ class _Tissue(NamedTuple):
     ceiling: float | None
 
 
-def outline(name: str, voxels: Voxels, fit: Fit, parameters: Parameters) -> tuple[Box, Mask] | None:
+def outline(name: str, voxels: WorkingVoxels, fit: Deformation, parameters: Parameters) -> tuple[Box, Mask] | None:
     """A box of the scan and the organ's voxels in it, or None if nothing is left of it."""
     pieces = 2 if name in prior.PAIRED else 1
     fields, coarse = voxels.painted([fit.posteriors[name], fit.priors[name]], fit.priors[name] > 0.002)

@@ -11,12 +11,12 @@ from petseg.organs.appearance import Appearance, peaks
 from petseg.organs.parameters import Parameters
 from petseg.organs.placement import Placement
 from petseg.organs.seeking import seek
-from petseg.organs.voxels import Voxels, quantise
+from petseg.organs.voxels import WorkingVoxels, quantise
 
-__all__ = ["Fit", "deform"]
+__all__ = ["Deformation", "deform"]
 
 
-class Fit(NamedTuple):
+class Deformation(NamedTuple):
     """For each point: where it lies in the prior, and each organ's probability before and after seeing its curve."""
 
     placement: Placement
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     posteriors: dict[str, Floats]
 
 
-def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
+def deform(voxels: WorkingVoxels, placement: Placement, parameters: Parameters) -> Deformation:
     """Expectation-maximisation, with a Gauss-Newton step of an elastic warp in each round.
 
     The large organs are fitted first. The small ones are then sought from there, and all are fitted again.
@@ -62,4 +62,4 @@ def deform(voxels: Voxels, placement: Placement, parameters: Parameters) -> Fit:
     joint = priors * (look.likelihoods**parameters.trust).take(codes, axis=0)
     totals = np.einsum("nk->n", joint)
     before = {name: priors[:, prior.INDEX[name]].copy() for name in prior.ORGANS}
-    return Fit(placement, places, before, {name: joint[:, prior.INDEX[name]] / totals for name in prior.ORGANS})
+    return Deformation(placement, places, before, {name: joint[:, prior.INDEX[name]] / totals for name in prior.ORGANS})

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from petseg.organs import prior
-from petseg.organs.deformation import Fit
+from petseg.organs.deformation import Deformation
 from petseg.organs.found import Evidence
 from petseg.organs.parameters import Parameters
-from petseg.organs.voxels import Voxels
+from petseg.organs.voxels import WorkingVoxels
 
 __all__ = ["Piece", "Signs", "judge", "measure", "merit"]
 
@@ -39,7 +39,7 @@ class Signs(NamedTuple):
     above: float
 
 
-def measure(voxels: Voxels, fit: Fit, parameters: Parameters) -> dict[Piece, Signs]:
+def measure(voxels: WorkingVoxels, fit: Deformation, parameters: Parameters) -> dict[Piece, Signs]:
     """The signs of each organ in view. They rest on the prior's smooth shapes, which cannot follow chance patterns."""
     is_left, signs = fit.places[:, 0] > prior.ORIGIN_MM[0], {}
     for name in prior.ORGANS:

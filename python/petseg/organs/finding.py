@@ -8,13 +8,13 @@ import numpy as np
 from petseg.bodies import Bodies
 from petseg.features import Mask
 from petseg.organs import borders, evidence, prior, voxels
-from petseg.organs.deformation import Fit, deform
+from petseg.organs.deformation import Deformation, deform
 from petseg.organs.evidence import Piece, Signs
 from petseg.organs.found import Evidence, Organ, Organs, Pose, Species
 from petseg.organs.parameters import PARAMETERS, Parameters
 from petseg.organs.placement import place
-from petseg.organs.subject import Sampling, Subject, subjects
-from petseg.organs.voxels import Voxels
+from petseg.organs.subject import Sampling, SubjectImage, subjects
+from petseg.organs.voxels import WorkingVoxels
 
 __all__ = ["find"]
 
@@ -24,7 +24,7 @@ _WORDS = {"bladder": "urinary_bladder", "lungs": "lung", "kidneys": "kidney"}
 class _Candidate(NamedTuple):
     """The prior as fitted in one pose."""
 
-    fit: Fit
+    fit: Deformation
     signs: dict[Piece, Signs]
     merit: float
 
@@ -45,7 +45,7 @@ def find(bodies: Bodies, parameters: Parameters = PARAMETERS) -> Organs:
     return organs
 
 
-def _add_subject(organs: Organs, subject: Subject, parameters: Parameters) -> None:
+def _add_subject(organs: Organs, subject: SubjectImage, parameters: Parameters) -> None:
     if not subject.is_outlined or subject.girth_mm < parameters.rodent_girths_mm[0]:
         return
     species: Species = "rodent" if subject.girth_mm < parameters.rodent_girths_mm[1] else "human"
@@ -74,7 +74,7 @@ def _add_subject(organs: Organs, subject: Subject, parameters: Parameters) -> No
     organs.poses[subject.number] = Pose(species, head, back, left, frozenset(settled), scale)
 
 
-def _candidates(cloud: Voxels, species: Species, head_only: bool, parameters: Parameters) -> list[_Candidate]:
+def _candidates(cloud: WorkingVoxels, species: Species, head_only: bool, parameters: Parameters) -> list[_Candidate]:
     """The prior fitted in each pose that comes into question, best first."""
     placements = place(cloud, species, parameters, head_only=head_only)
     has_header = cloud.subject.bodies.grid.oriented
@@ -110,8 +110,8 @@ def _draw(
     name: str,
     sides: dict[str | None, Evidence],
     name_sides: bool,
-    cloud: Voxels,
-    fit: Fit,
+    cloud: WorkingVoxels,
+    fit: Deformation,
     parameters: Parameters,
 ) -> None:
     """Add an organ, or those of a pair that are in `sides`, to the label image."""
@@ -132,7 +132,7 @@ def _draw(
             organs.found[organ.number] = organ
 
 
-def _halves(mask: Mask, sampling: Sampling, cloud: Voxels, fit: Fit) -> dict[str | None, Mask]:
+def _halves(mask: Mask, sampling: Sampling, cloud: WorkingVoxels, fit: Deformation) -> dict[str | None, Mask]:
     """A mask divided by the prior's midline."""
     leftness, coarse = cloud.painted([fit.places[:, 0] - prior.ORIGIN_MM[0]], cloud.inside)
     is_left = sampling.resampled(leftness, coarse)[..., 0] > 0

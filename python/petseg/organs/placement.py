@@ -10,7 +10,7 @@ from petseg._base.arrays import Doubles, Floats
 from petseg.organs import appearance, prior
 from petseg.organs.found import Species
 from petseg.organs.parameters import Parameters
-from petseg.organs.voxels import Voxels, quantise
+from petseg.organs.voxels import WorkingVoxels, quantise
 
 __all__ = ["Placement", "place"]
 
@@ -66,7 +66,9 @@ class Placement:
         return values
 
 
-def place(voxels: Voxels, species: Species, parameters: Parameters, *, head_only: bool = False) -> list[Placement]:
+def place(
+    voxels: WorkingVoxels, species: Species, parameters: Parameters, *, head_only: bool = False
+) -> list[Placement]:
     """The best placement, followed by those in other poses that score nearly as well.
 
     Every pose is tried at every height with few voxels. The search then climbs from ever fewer with ever more.
@@ -91,7 +93,7 @@ def place(voxels: Voxels, species: Species, parameters: Parameters, *, head_only
 class _Search:
     """A sample of the voxels, in a few codes, against a blurred prior."""
 
-    def __init__(self, voxels: Voxels, species: Species, parameters: Parameters) -> None:
+    def __init__(self, voxels: WorkingVoxels, species: Species, parameters: Parameters) -> None:
         self.species = species
         self.atlas = prior.atlas(species, parameters.first_blur_mm, parameters.leak)
         chosen = voxels.sample
@@ -116,7 +118,7 @@ class _Search:
         return sorted(found, key=lambda one: -one.score)
 
 
-def _starts(voxels: Voxels, species: Species, head_only: bool) -> list[Floats]:
+def _starts(voxels: WorkingVoxels, species: Species, head_only: bool) -> list[Floats]:
     landmarks = prior.landmarks(species)
     steps = int(max(float(np.ptp(voxels.points[:, 2])) / 2, 480) // _HEIGHT_STEP_MM)
     heights = landmarks.heights[1] + _HEIGHT_STEP_MM * np.arange(-steps, steps + 1)

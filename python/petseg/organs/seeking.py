@@ -12,7 +12,7 @@ from petseg.features import Mask, bounding_box
 from petseg.organs import prior
 from petseg.organs.parameters import Parameters
 from petseg.organs.prior import INDEX, SHAPE, SPACING_MM
-from petseg.organs.voxels import Voxels
+from petseg.organs.voxels import WorkingVoxels
 
 __all__ = ["seek"]
 
@@ -21,7 +21,7 @@ _REACH, _SLACK, _SHELL = np.array([6, 8, 12]), np.array([1, 1, 3]), 4
 _SHIFTS = np.moveaxis(np.indices(2 * _REACH + 1), 0, -1) - _REACH
 
 
-def seek(voxels: Voxels, places: Floats, drawn: Floats, parameters: Parameters) -> Floats:
+def seek(voxels: WorkingVoxels, places: Floats, drawn: Floats, parameters: Parameters) -> Floats:
     """A copy of the `drawn` shares with these organs moved. `places` are the voxels' positions in the prior."""
     # Air counts as ordinary tissue, or the skin would be the strongest edge.
     logs = np.maximum(voxels.logs, np.log(np.float32(1 + parameters.offset)))

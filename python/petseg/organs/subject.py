@@ -11,7 +11,7 @@ from petseg._base.arrays import Box, Doubles, Floats
 from petseg.bodies import Bodies
 from petseg.features import bounding_box
 
-__all__ = ["Sampling", "Subject", "subjects"]
+__all__ = ["Sampling", "SubjectImage", "subjects"]
 
 _MARGIN_MM = 24
 
@@ -62,7 +62,7 @@ class Sampling(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class SubjectImage:
     """A person or an animal.
 
     Attributes:
@@ -109,7 +109,7 @@ class Subject:
         return np.roll(rows, 2 - int(np.flatnonzero(rows[:, self.long_axis])[0]), axis=0)
 
 
-def subjects(bodies: Bodies) -> list[Subject]:
+def subjects(bodies: Bodies) -> list[SubjectImage]:
     counts = bodies.mask.T.view(np.uint8).sum(axis=2, dtype=np.uint32).ravel()
     row_starts = np.cumsum(counts, dtype=np.uint64) - counts
     count, found = int(bodies.subjects.max()), []
@@ -117,7 +117,7 @@ def subjects(bodies: Bodies) -> list[Subject]:
         mask = bodies.mask if count == 1 else bodies.subjects == number
         if mask.any():
             box = bounding_box(mask)
-            found.append(Subject(bodies, number, box, *_build(mask, box, bodies.grid.voxel_mm), row_starts))
+            found.append(SubjectImage(bodies, number, box, *_build(mask, box, bodies.grid.voxel_mm), row_starts))
     return found
 
 

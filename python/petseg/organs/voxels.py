@@ -11,9 +11,9 @@ from petseg.cluster import KMeans
 from petseg.features import Mask
 from petseg.organs.found import Species
 from petseg.organs.parameters import Parameters
-from petseg.organs.subject import Sampling, Subject
+from petseg.organs.subject import Sampling, SubjectImage
 
-__all__ = ["Voxels", "quantise", "read"]
+__all__ = ["WorkingVoxels", "quantise", "read"]
 
 _COMPONENTS = 4
 _SAMPLE = 8192
@@ -23,7 +23,7 @@ _LEAST_SIDE, _LEAST_VOXELS, _LARGEST_GRID = 5, 1000, 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Voxels:
+class WorkingVoxels:
     """The coarse voxels in and around a subject, in an order that does not depend on the scan's.
 
     Attributes:
@@ -31,7 +31,7 @@ class Voxels:
         voxel_mm: The scan's voxels, enlarged as the subject is to a person's size.
         sampling: The coarse grid.
         cells: Each point's voxel in it, with shape (3, points).
-        points: In a person's millimetres from the body's centre, along the axes of `Subject.frame`.
+        points: In a person's millimetres from the body's centre, along the axes of `SubjectImage.frame`.
         inside: Whether each point is in the body.
         at_edge: Whether it is on the outside of the coarse grid, which the body reaches only where the view cuts it.
         phases: Those of the scan's phases that are used.
@@ -41,7 +41,7 @@ class Voxels:
         sample: The indices of a few thousand points, among which hot ones are favoured.
     """
 
-    subject: Subject
+    subject: SubjectImage
     voxel_mm: Doubles
     sampling: Sampling
     cells: NDArray[np.int64]
@@ -64,7 +64,7 @@ class Voxels:
         return volumes, self.sampling.part(tuple(map(slice, low, high)))
 
 
-def read(subject: Subject, species: Species, scale: float, parameters: Parameters) -> Voxels | None:
+def read(subject: SubjectImage, species: Species, scale: float, parameters: Parameters) -> WorkingVoxels | None:
     """The voxels of a subject that is `scale` times a person's size. None if it cannot hold an organ."""
     voxel_mm = subject.bodies.grid.voxel_mm / scale
     sampling = subject.sampling(parameters.coarse_mm, voxel_mm)
@@ -96,7 +96,9 @@ def read(subject: Subject, species: Species, scale: float, parameters: Parameter
     at_edge = ((cells == 0) | (cells == sampling.shape[:, None] - 1)).any(axis=0)
     sample = _sample(logs, parameters.person_favour if species == "human" else parameters.rodent_favour)
     features = _components(logs, sample)
-    return Voxels(subject, voxel_mm, sampling, cells, points, inside, at_edge, phases, levels, logs, features, sample)
+    return WorkingVoxels(
+        subject, voxel_mm, sampling, cells, points, inside, at_edge, phases, levels, logs, features, sample
+    )
 
 
 def _components(logs: Floats, sample: NDArray[np.int64]) -> Floats:

@@ -16,7 +16,7 @@ class Ellipsoid(NamedTuple):
     turn: Triple = (0, 0, 0)
 
 
-class Part(NamedTuple):
+class BodyPart(NamedTuple):
     """A tissue of the rat.
 
     Attributes:
@@ -65,11 +65,11 @@ _ARCH = (-5, -6, -8, -10, -12, -13, -13, -13, -14, -14, -14, -14, -14, -14, -14,
 _VERTEBRAE = [Ellipsoid((0, y, 40 - 7 * index), (3, 3, 3.2)) for index, y in enumerate(_ARCH)]
 
 PARTS = (
-    Part("muscle", [], (0.06, 0.25, 0.018), 0.03, 0.2),
-    Part("gut", [Ellipsoid((0, 7, -50), (22, 13, 19))], (0.3, 0.6, 0.022), 0.05, 0.45),
-    Part("spine", _VERTEBRAE, (0.2, 0.5, 0.03), 0.06),
-    Part("brown_fat", _pair((4, -12, 20), (3.5, 2, 5)), (0.2, 0.4, 0.05), 0.05, 0.2),
-    Part(
+    BodyPart("muscle", [], (0.06, 0.25, 0.018), 0.03, 0.2),
+    BodyPart("gut", [Ellipsoid((0, 7, -50), (22, 13, 19))], (0.3, 0.6, 0.022), 0.05, 0.45),
+    BodyPart("spine", _VERTEBRAE, (0.2, 0.5, 0.03), 0.06),
+    BodyPart("brown_fat", _pair((4, -12, 20), (3.5, 2, 5)), (0.2, 0.4, 0.05), 0.05, 0.2),
+    BodyPart(
         "brain",
         [
             Ellipsoid((0, -1, 56), (7.5, 5, 9)),
@@ -80,10 +80,10 @@ PARTS = (
         0.04,
         0.12,
     ),
-    Part("harderian_glands", _pair((6, 5, 68), (2.2, 2.6, 3)), (0.25, 0.3, 0.08), 0.05),
-    Part("lung_left", [Ellipsoid((-9, -1, -2), (8, 10.5, 16), (0, 15, 0))], (0.02, 0.25, 0.02), 0.16, 0.12, "vein"),
-    Part("lung_right", [Ellipsoid((8.5, 0, -2), (9, 12, 17), (0, -15, 0))], (0.02, 0.25, 0.02), 0.16, 0.12, "vein"),
-    Part(
+    BodyPart("harderian_glands", _pair((6, 5, 68), (2.2, 2.6, 3)), (0.25, 0.3, 0.08), 0.05),
+    BodyPart("lung_left", [Ellipsoid((-9, -1, -2), (8, 10.5, 16), (0, 15, 0))], (0.02, 0.25, 0.02), 0.16, 0.12, "vein"),
+    BodyPart("lung_right", [Ellipsoid((8.5, 0, -2), (9, 12, 17), (0, -15, 0))], (0.02, 0.25, 0.02), 0.16, 0.12, "vein"),
+    BodyPart(
         "liver",
         [
             Ellipsoid((2, 4, -21), (19, 14, 10)),
@@ -95,16 +95,16 @@ PARTS = (
         0.05,
         "portal",
     ),
-    Part("stomach", [Ellipsoid((-15, 0, -31), (7.5, 7.5, 8))], (0.04, 0.3, 0.02), 0.02, 0.3),
-    Part("spleen", [Ellipsoid((-22, -3, -40), (3, 11, 4.5), (-20, 0, 18))], (1.0, 1.5, 0.025), 0.2),
-    Part("kidney_left", [Ellipsoid((-13, -8, -51), (5.2, 5.2, 9), (0, 10, 0))], (1.1, 0.45, 0.003), 0.18, 0.12),
-    Part("kidney_right", [Ellipsoid((14, -8, -46), (5.2, 5.2, 9), (0, -10, 0))], (1.1, 0.45, 0.003), 0.18, 0.12),
-    Part("vena_cava", [Ellipsoid((3, -4, -38), (1.7, 1.7, 52))], _BLOOD, 1, 0, "vein"),
-    Part("aorta", [Ellipsoid((-1.5, -7, -28), (1.3, 1.3, 46))], _BLOOD, 1, 0),
-    Part("right_ventricle", [Ellipsoid((2.5, 10, 4), (5, 5.5, 7), _HEART_AXIS)], _BLOOD, 1, 0, "vein"),
-    Part("myocardium", [Ellipsoid((-3, 9.5, 1), (6.3, 6.3, 9), _HEART_AXIS)], (0.7, 1.1, 0.075), 0.12),
-    Part("blood_pool", [Ellipsoid((-2.5, 9.3, 2.5), (3.9, 3.9, 7.2), _HEART_AXIS)], _BLOOD, 1, 0),
-    Part("urinary_bladder", [Ellipsoid((1, 13, -76), (5.5, 5, 6.5))], (0.3, 0, 1), 0, 0, "ureter"),
-    Part("tumour", [Ellipsoid((17, -5, 19), (4.5, 4.5, 5.5))], (0.2, 0.3, 0.1), 0.05, 0.15),
+    BodyPart("stomach", [Ellipsoid((-15, 0, -31), (7.5, 7.5, 8))], (0.04, 0.3, 0.02), 0.02, 0.3),
+    BodyPart("spleen", [Ellipsoid((-22, -3, -40), (3, 11, 4.5), (-20, 0, 18))], (1.0, 1.5, 0.025), 0.2),
+    BodyPart("kidney_left", [Ellipsoid((-13, -8, -51), (5.2, 5.2, 9), (0, 10, 0))], (1.1, 0.45, 0.003), 0.18, 0.12),
+    BodyPart("kidney_right", [Ellipsoid((14, -8, -46), (5.2, 5.2, 9), (0, -10, 0))], (1.1, 0.45, 0.003), 0.18, 0.12),
+    BodyPart("vena_cava", [Ellipsoid((3, -4, -38), (1.7, 1.7, 52))], _BLOOD, 1, 0, "vein"),
+    BodyPart("aorta", [Ellipsoid((-1.5, -7, -28), (1.3, 1.3, 46))], _BLOOD, 1, 0),
+    BodyPart("right_ventricle", [Ellipsoid((2.5, 10, 4), (5, 5.5, 7), _HEART_AXIS)], _BLOOD, 1, 0, "vein"),
+    BodyPart("myocardium", [Ellipsoid((-3, 9.5, 1), (6.3, 6.3, 9), _HEART_AXIS)], (0.7, 1.1, 0.075), 0.12),
+    BodyPart("blood_pool", [Ellipsoid((-2.5, 9.3, 2.5), (3.9, 3.9, 7.2), _HEART_AXIS)], _BLOOD, 1, 0),
+    BodyPart("urinary_bladder", [Ellipsoid((1, 13, -76), (5.5, 5, 6.5))], (0.3, 0, 1), 0, 0, "ureter"),
+    BodyPart("tumour", [Ellipsoid((17, -5, 19), (4.5, 4.5, 5.5))], (0.2, 0.3, 0.1), 0.05, 0.15),
 )
 """Painted in this order, and numbered from 1. Muscle fills the outline."""

@@ -14,7 +14,7 @@ from PIL import Image
 from petseg._base.arrays import Doubles
 from petseg.report import charts, listing, text
 from petseg.report.findings import Findings
-from petseg.report.listing import Entry
+from petseg.report.listing import RegionRow
 from petseg.report.scene import OUTLINE, Panel, Scene, ruler_mm
 
 _INK, _SOFT, _GRID = "#e6ebf2", "#aab4c2", "#252b34"
@@ -85,20 +85,20 @@ def poster(result: Findings, dpi: float, *, only_organs: bool) -> Image.Image:
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _measured(result: Findings, entries: list[Entry]) -> list[tuple[Entry, Any, float]]:
+def _measured(result: Findings, entries: list[RegionRow]) -> list[tuple[RegionRow, Any, float]]:
     """The entries that have a curve, corrected if the result is, with that curve and its mean."""
     found = listing.measured(result.correction.curves if result.correction else result.curves, entries)
     return [(entry, *pair) for entry, pair in zip(entries, found, strict=True) if pair]
 
 
-def _top(values: list[tuple[Entry, Any]], default: float = 1.0) -> float:
+def _top(values: list[tuple[RegionRow, Any]], default: float = 1.0) -> float:
     """The end of an axis that holds all but urine."""
     tissues = [value for entry, value in values if not entry.holds_urine] or [value for _, value in values]
     highest = float(np.nan_to_num(tissues).max(initial=0))
     return 1.05 * highest if highest > 0 else default
 
 
-def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> list[Line2D]:
+def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[RegionRow]) -> list[Line2D]:
     axis, drawn = charts.time_axis(result.curves), _measured(result, entries)
     lines = [
         ax.plot(axis.values, curve, color=scene.colours[entry.labels[0]], lw=1.9, label=_words(result, entry))[0]
@@ -124,7 +124,7 @@ def _curves(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> l
     return lines
 
 
-def _bars(ax: Axes, result: Findings, scene: Scene, entries: list[Entry]) -> None:
+def _bars(ax: Axes, result: Findings, scene: Scene, entries: list[RegionRow]) -> None:
     drawn = _measured(result, entries)
     top = _top([(entry, mean) for entry, _, mean in drawn])
     lengths = [min(np.nan_to_num(mean), top) for _, _, mean in drawn]
@@ -141,6 +141,6 @@ def _is_noisy(curve: Doubles) -> bool:
     return len(known) > 8 and bool(np.median(abs(np.diff(known, 2))) / 2 > 0.1 * np.median(abs(known)))
 
 
-def _words(result: Findings, entry: Entry) -> str:
+def _words(result: Findings, entry: RegionRow) -> str:
     is_unreliable = result.correction is not None and entry.labels[0] in result.correction.unreliable
     return text.shortened(entry.title.replace("_", " "), 21) + " *" * is_unreliable

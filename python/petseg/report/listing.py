@@ -32,7 +32,7 @@ _MOST_FEATURED, _ENOUGH_FEATURED = 120, 12
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class RegionRow:
     """A line of the listing: one region, or the whole of an organ that has several.
 
     Attributes:
@@ -70,7 +70,7 @@ class Entry:
         return self.name.removesuffix(f"_subject{self.subject}")
 
 
-class Listing:
+class RegionRows:
     """A result's entries in order.
 
     Attributes:
@@ -104,11 +104,11 @@ class Listing:
             self.featured += unnamed[: max(_ENOUGH_FEATURED - len(self.featured), 0)]
 
     @property
-    def charted(self) -> list[Entry]:
+    def charted(self) -> list[RegionRow]:
         """The featured regions whose curves are drawn at first: the organs, if there are any."""
         return [entry for entry in self.featured if entry.kind == "organ"] or self.featured
 
-    def _organ_entries(self) -> Iterator[Entry]:
+    def _organ_entries(self) -> Iterator[RegionRow]:
         organs = []
         for name, labels in self._organs.items():
             if all(label in self._volumes for label in labels) and not any(map(self._spot, labels)):
@@ -117,18 +117,18 @@ class Listing:
             parts = [self._entry(label, "organ", is_part=len(labels) > 1) for label in sorted(labels)]
             if len(labels) > 1:
                 evidence = self._segmentation.row(labels[0])["evidence"]
-                yield Entry(name, labels, "organ", subject=parts[0].subject, evidence=evidence)
+                yield RegionRow(name, labels, "organ", subject=parts[0].subject, evidence=evidence)
             yield from parts
 
     def _rank(self, label: int) -> tuple[int, str, int, int]:
         subject, organ = self._subject(label) or "", self._segmentation.organ(label)
         return len(subject), subject, ORGANS.index(organ) if organ in ORGANS else len(ORGANS), label
 
-    def _entry(self, label: int, kind: Kind | None = None, *, is_part: bool = False) -> Entry:
+    def _entry(self, label: int, kind: Kind | None = None, *, is_part: bool = False) -> RegionRow:
         segmentation = self._segmentation
         kind = kind or self._spot(label) or ("named" if label in segmentation.names else "other")
         evidence = segmentation.row(label)["evidence"] if kind == "organ" else None
-        return Entry(segmentation.name(label), (label,), kind, is_part, self._subject(label), evidence)
+        return RegionRow(segmentation.name(label), (label,), kind, is_part, self._subject(label), evidence)
 
     def _spot(self, label: int) -> Kind | None:
         match = _SPOT.fullmatch(self._segmentation.names.get(label, ""))
@@ -138,7 +138,7 @@ class Listing:
         return self._segmentation.columns["subject"].get(label) if self._several else None
 
 
-def measured(curves: Curves, entries: list[Entry]) -> list[tuple[Doubles, float] | None]:
+def measured(curves: Curves, entries: list[RegionRow]) -> list[tuple[Doubles, float] | None]:
     """Each entry's curve and its mean over time; None where `curves` lacks it."""
     wholes = curves.of_organs() if any(entry.is_whole for entry in entries) else curves
     by_label = dict(zip(curves.labels, zip(curves.values.T, curves.means.tolist(), strict=True), strict=True))

@@ -7,7 +7,7 @@ from petseg._base.wording import counted, listed
 from petseg._core import __version__
 from petseg.report.findings import Findings
 from petseg.report.fragments import FRAGMENTS
-from petseg.report.listing import Listing
+from petseg.report.listing import RegionRows
 from petseg.report.text import duration, figure, product, shortened, tracer
 
 _METHODS = {
@@ -84,7 +84,7 @@ def methods_paragraph(result: Findings) -> str:
 
 
 def _anatomy(result: Findings) -> list[str]:
-    segmentation, entries = result.segmentation, Listing(result).entries
+    segmentation, entries = result.segmentation, RegionRows(result).entries
     found = [e for e in entries if e.evidence in ("seen", "inferred", "cut_off") and not e.is_part]
     zoned = segmentation.hierarchy is not None and segmentation.hierarchy.zones.any()
     # Before petseg found organs, only an anatomy made zones, and the settings did not record it.

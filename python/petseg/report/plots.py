@@ -13,7 +13,7 @@ from petseg.model.editing import picking
 from petseg.model.edits import Region
 from petseg.report import charts, drawing
 from petseg.report.findings import Findings
-from petseg.report.listing import Listing
+from petseg.report.listing import RegionRows
 from petseg.report.orientation import PLANES
 from petseg.report.scene import Panel, Scene
 
@@ -45,7 +45,7 @@ def plot_curves(result: Findings, regions: Iterable[Region] | Region | None = No
         >>> petseg.report.plot_curves(result, [1, 2]).figure.savefig("curves.pdf")
     """
     curves, fixed = result.curves, result.correction and result.correction.curves
-    organs = [entry.labels[0] for entry in Listing(result).regions if entry.kind == "organ"]
+    organs = [entry.labels[0] for entry in RegionRows(result).regions if entry.kind == "organ"]
     labels = (organs or curves.labels) if regions is None else picking.given(result.segmentation, regions)
     ax = ax or pyplot.subplots(layout="constrained")[1]
     axis, lines = charts.time_axis(curves), []

@@ -16,7 +16,7 @@ from petseg.model.runs import Runs
 from petseg.qc.overview import block_step
 from petseg.report import colours
 from petseg.report.findings import Findings, overview_of
-from petseg.report.listing import Listing
+from petseg.report.listing import RegionRows
 from petseg.report.orientation import PLANES, Plane, orientation
 
 OUTLINE = "#ffffff"
@@ -71,7 +71,7 @@ class Scene:
 
     def __init__(self, result: Findings, pixels: int = _PIXELS, *, only_organs: bool = False) -> None:
         """`pixels` is the area of the largest picture. `only_organs` draws no other region, if there are organs."""
-        self.segmentation, self.listing = result.segmentation, Listing(result)
+        self.segmentation, self.listing = result.segmentation, RegionRows(result)
         self._featured = sorted(e.labels[0] for e in (self.listing.charted if only_organs else self.listing.featured))
         self._is_main = np.isin(self._featured, [entry.labels[0] for entry in self.listing.charted])
         grid, labels, overview = self.segmentation.grid, self.segmentation.labels, overview_of(result)

@@ -6,7 +6,7 @@ relative to the body's mean activity, which is an SUV of 1.
 
 from dataclasses import dataclass
 
-__all__ = ["PARAMETERS", "READING", "Parameters", "Reading"]
+__all__ = ["PARAMETERS", "READING", "LesionRules", "Parameters"]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ PARAMETERS = Parameters()
 
 
 @dataclass(frozen=True)
-class Reading:
+class LesionRules:
     """What tells a lesion from other foci. Uptake is the smoothed peak over the liver's level.
 
     Attributes:
@@ -170,4 +170,4 @@ class Reading:
     arm_mm: float = 195.0
 
 
-READING = Reading()
+READING = LesionRules()

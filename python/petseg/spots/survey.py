@@ -20,7 +20,7 @@ from petseg.spots.shapes import Patch, Voxel
 from petseg.spots.thresholds import Threshold
 from petseg.spots.triage import Triage
 
-__all__ = ["Focus", "Survey"]
+__all__ = ["Focus", "LesionSurvey"]
 
 MOST_FOCI = 500
 """That are outlined in one subject."""
@@ -40,7 +40,7 @@ class Focus(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class LesionSurvey:
     """A static image with its subjects and organs. The image is in SUV if `is_suv`, and else in any unit."""
 
     image: Volume

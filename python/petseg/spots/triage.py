@@ -12,7 +12,7 @@ from petseg._base.arrays import Doubles
 from petseg.organs.found import Organs
 from petseg.spots import shapes
 from petseg.spots.foci import EXCRETING_OR_AVID, Spot
-from petseg.spots.parameters import READING, Reading
+from petseg.spots.parameters import READING, LesionRules
 from petseg.spots.relief import Relief
 from petseg.spots.shapes import Patch
 
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
 class Triage:
     """Judges the foci of one subject. Rules that need an organ do not apply where it is out of view."""
 
-    def __init__(self, relief: Relief, organs: Organs, subject: int = 1, reading: Reading = READING) -> None:
+    def __init__(self, relief: Relief, organs: Organs, subject: int = 1, reading: LesionRules = READING) -> None:
         self.relief, self.organs, self.subject, self.reading = relief, organs, subject, reading
         self.pose = organs.poses.get(subject)
         directions = [self.pose.left, self.pose.back, self.pose.head] if self.pose else np.eye(3)

@@ -83,7 +83,7 @@ def read_quantity(table: Table, row: int, quantity: str, legend: Mapping[str, An
 
 
 @dataclass(frozen=True)
-class Described:
+class SubjectFacts:
     """What a BIDS data set says of one scan's subject. Each is None where it says nothing that can be read.
 
     Attributes:
@@ -100,7 +100,7 @@ class Described:
     doubts: dict[str, str] = field(default_factory=dict)
 
 
-def describe(scan: Path, fields: Mapping[str, Any]) -> Described:
+def describe(scan: Path, fields: Mapping[str, Any]) -> SubjectFacts:
     """From the sidecar's `fields`, else the table of scans, of sessions or of participants, in that order.
 
     A fact that is stated but unreadable stays unknown, and is never replaced by a more general one.
@@ -120,7 +120,7 @@ def describe(scan: Path, fields: Mapping[str, Any]) -> Described:
             if value is not None:
                 facts[fact], origins[fact] = value, origin
                 break
-    return Described(**facts, origins=origins, doubts=doubts)
+    return SubjectFacts(**facts, origins=origins, doubts=doubts)
 
 
 def with_subject(scan: Scan, path: Path, fields: Mapping[str, Any]) -> Scan:

@@ -11,7 +11,7 @@ from petseg import regions
 from petseg._base.arrays import Doubles
 from petseg.features import Mask, bounding_box
 from petseg.filters import gaussian
-from petseg.kinetics.input_function.first_pass import CHAMBER, PASS, SEARCH, Heart, Window, heart_likeness
+from petseg.kinetics.input_function.first_pass import CHAMBER, PASS, SEARCH, Heart, PassFrames, heart_likeness
 from petseg.model.grid import Grid
 from petseg.model.scan import Volume
 from petseg.model.segmentation import Labels
@@ -74,7 +74,7 @@ def outline(
     return Chambers(labels, depth.max() / (CHAMBER * heart.trunk_mm), float(level / max(noise, 1e-30)))
 
 
-def _first_pass(frames: Volume, timing: Timing, window: Window, sigma: Doubles) -> tuple[Volume, ...]:
+def _first_pass(frames: Volume, timing: Timing, window: PassFrames, sigma: Doubles) -> tuple[Volume, ...]:
     """The size of the first pass in each voxel, the mean level during it, and its mean time.
 
     The window is widened, so that it holds the whole pass on both sides of the heart whichever it was found on.
@@ -82,7 +82,7 @@ def _first_pass(frames: Volume, timing: Timing, window: Window, sigma: Doubles) 
     start, end = timing.start[window.bright[0]] - PASS / 3, timing.end[window.bright[-1]] + PASS / 3
     first, stop = np.searchsorted(timing.middle, [start, end])
     stop = min(stop, window.dark[-1])
-    window = Window(range(first, stop), range(stop, window.dark.stop))
+    window = PassFrames(range(first, stop), range(stop, window.dark.stop))
     frames = gaussian(frames[..., : window.dark.stop], sigma)
     bright, later = (np.average(frames[..., part], axis=-1, weights=timing.duration[part]) for part in window)
     # What stays above the later level is the bolus itself, to which the heart's wall adds nothing.

@@ -17,8 +17,8 @@ from petseg.kinetics.blood import Blood
 from petseg.kinetics.input_function import bolus, chambers, first_pass
 from petseg.kinetics.input_function.curve import InputFunction, Options
 from petseg.kinetics.input_function.excerpt import Excerpt, around
-from petseg.kinetics.input_function.landmarks import Landmarks, subjects
-from petseg.kinetics.input_function.pools import MOST_SPILL, Reading, read_pool, scatter_share
+from petseg.kinetics.input_function.landmarks import BloodSites, subjects
+from petseg.kinetics.input_function.pools import MOST_SPILL, PoolCurves, read_pool, scatter_share
 from petseg.kinetics.input_function.rescue import rescued
 from petseg.model.scan import Scan
 from petseg.model.segmentation import Segmentation
@@ -41,7 +41,7 @@ class NoBloodError(PetsegError):
 
 class _Pool(NamedTuple):
     excerpt: Excerpt
-    reading: Reading
+    reading: PoolCurves
     right_ventricle: Doubles | None = None
 
 
@@ -60,7 +60,7 @@ def derive(scan: Scan, segmentation: Segmentation, resolution: pvc.Options, opti
     Raises:
         PetsegError: If no blood is found, or spill, motion or a failed frame has spoilt it. It names the cure.
     """
-    timing, landmarks = scan.since_injection(PURPOSE), Landmarks.of(segmentation, options.subject)
+    timing, landmarks = scan.since_injection(PURPOSE), BloodSites.of(segmentation, options.subject)
     correction = _correction(scan, resolution, options)
     pool: _Pool | None = None
     try:
@@ -114,7 +114,7 @@ def _correction(scan: Scan, resolution: pvc.Options, options: Options) -> pvc.Op
     return pvc.Options(settled.fwhm, "gtm", options.inner_percent, settled.measured)
 
 
-def _left_heart(scan: Scan, timing: Timing, landmarks: Landmarks, correction: pvc.Options) -> _Pool:
+def _left_heart(scan: Scan, timing: Timing, landmarks: BloodSites, correction: pvc.Options) -> _Pool:
     refusal = _no_blood(timing, "nowhere does the activity rise and fall")
     for heart in first_pass.find_hearts(scan, timing, correction.fwhm_voxels(scan.grid), landmarks):
         try:
@@ -125,7 +125,7 @@ def _left_heart(scan: Scan, timing: Timing, landmarks: Landmarks, correction: pv
 
 
 def _pool_at(
-    heart: first_pass.Heart, scan: Scan, timing: Timing, landmarks: Landmarks, correction: pvc.Options
+    heart: first_pass.Heart, scan: Scan, timing: Timing, landmarks: BloodSites, correction: pvc.Options
 ) -> _Pool:
     fwhm = correction.fwhm_voxels(scan.grid)
     centre, trunk = tuple(slice(at, at + 1) for at in heart.centre), heart.trunk_mm / scan.grid.voxel_mm
@@ -155,7 +155,7 @@ def _pool_at(
     return _Pool(excerpt, reading, _right_ventricle(reading, timing))
 
 
-def _right_ventricle(left: Reading, timing: Timing) -> Doubles | None:
+def _right_ventricle(left: PoolCurves, timing: Timing) -> Doubles | None:
     """Its first pass, and NaN from when both sides hold the same blood. None unless its area is like the left's."""
     quality = left.correction.quality[chambers.RIGHT]
     if quality.spill is None or quality.spill > MOST_SPILL or quality.status not in ("ok", "unreliable"):

@@ -16,11 +16,11 @@ from petseg import regions
 from petseg._base.arrays import Doubles
 from petseg.features import Mask, bounding_box
 from petseg.filters import SIGMA_PER_FWHM, gaussian
-from petseg.kinetics.input_function.landmarks import Landmarks
+from petseg.kinetics.input_function.landmarks import BloodSites
 from petseg.model.scan import Scan, Volume
 from petseg.model.timing import Timing
 
-__all__ = ["CHAMBER", "HEART", "Heart", "Window", "find_hearts", "heart_likeness", "trunk_radius", "windows"]
+__all__ = ["CHAMBER", "HEART", "Heart", "PassFrames", "find_hearts", "heart_likeness", "trunk_radius", "windows"]
 
 # Seconds.
 PASS, WASHOUT = 30, 60
@@ -39,7 +39,7 @@ COARSE_VOXELS = 3_000_000
 MAX_POINTS = 10_000
 
 
-class Window(NamedTuple):
+class PassFrames(NamedTuple):
     """The frames of a possible first pass, and those after it."""
 
     bright: range
@@ -58,11 +58,11 @@ class Heart(NamedTuple):
 
     centre: NDArray[np.intp]
     trunk_mm: float
-    window: Window
+    window: PassFrames
     named: bool
 
 
-def windows(timing: Timing) -> list[Window]:
+def windows(timing: Timing) -> list[PassFrames]:
     """The first passes that frames with these times since the injection could show."""
 
     def lasting(first: int, seconds: float) -> range:
@@ -73,12 +73,12 @@ def windows(timing: Timing) -> list[Window]:
     for first, (start, end) in enumerate(zip(timing.start, timing.end, strict=True)):
         bright = lasting(first, PASS)
         if end > 0 and earliest <= start <= SEARCH and end - start <= LONGEST_FRAME and bright.stop < len(timing):
-            found.append(Window(bright, lasting(bright.stop, WASHOUT)))
+            found.append(PassFrames(bright, lasting(bright.stop, WASHOUT)))
             earliest = start + SEARCH_STEP
     return found
 
 
-def find_hearts(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Landmarks) -> list[Heart]:
+def find_hearts(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: BloodSites) -> list[Heart]:
     """The places to try, from one pass over the first minutes: the best in the named heart, then the best of all.
 
     There are none if nothing in the subject rises and falls.
@@ -104,7 +104,7 @@ def find_hearts(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Lan
     def mean(frames: range) -> Volume:
         return (totals[frames.stop] - totals[frames.start]) / np.float32(timing.duration[frames].sum())
 
-    def best_in(mask: Mask, share: float, window: Window) -> tuple[float, NDArray[np.intp], Window]:
+    def best_in(mask: Mask, share: float, window: PassFrames) -> tuple[float, NDArray[np.intp], PassFrames]:
         bright = mean(window.bright)
         points, scores = heart_likeness(bright - mean(window.dark), bright, mask, share, CHAMBER * trunk_mm / voxel_mm)
         return scores.max(), points[scores.argmax()], window

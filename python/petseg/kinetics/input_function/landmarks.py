@@ -10,7 +10,7 @@ from petseg.features import Mask
 from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
 
-__all__ = ["Landmarks", "subjects"]
+__all__ = ["BloodSites", "subjects"]
 
 POOLS = ("aorta", "blood_pool")
 """The names of regions that hold blood alone, the least prone to spill first."""
@@ -22,14 +22,14 @@ def subjects(segmentation: Segmentation) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks:
+class BloodSites:
     """The regions of `segmentation` that belong to the chosen subject are its `members`."""
 
     segmentation: Segmentation
     members: tuple[int, ...]
 
     @classmethod
-    def of(cls, segmentation: Segmentation, subject: int | None) -> "Landmarks":
+    def of(cls, segmentation: Segmentation, subject: int | None) -> "BloodSites":
         """For the only subject, or for the one with this number."""
         owners, present = segmentation.columns.get("subject", {}), list(map(str, subjects(segmentation)))
         if subject is None and len(present) > 1:

@@ -18,7 +18,7 @@ from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
 from petseg.qc import checks
 
-__all__ = ["Reading", "read_pool", "scatter_share"]
+__all__ = ["PoolCurves", "read_pool", "scatter_share"]
 
 MOST_SPILL = 0.4
 """A correction errs by about a quarter of the spill that it removes, which at this share is 15% of the blood."""
@@ -32,7 +32,7 @@ _WITHOUT_SCATTER = 0.025
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PoolCurves:
     """A pool's curves, with a value for each frame.
 
     Attributes:
@@ -60,7 +60,9 @@ class Reading:
         return self.correction.quality[self.label]
 
 
-def read_pool(excerpt: Excerpt, pools: Segmentation, label: int, options: pvc.Options, scatter: float = 0) -> Reading:
+def read_pool(
+    excerpt: Excerpt, pools: Segmentation, label: int, options: pvc.Options, scatter: float = 0
+) -> PoolCurves:
     """Correct region `label` of `pools`, which lie on the excerpt's grid, and check it for spill, gaps and motion.
 
     `scatter` comes from `scatter_share`.
@@ -75,7 +77,7 @@ def read_pool(excerpt: Excerpt, pools: Segmentation, label: int, options: pvc.Op
     values = np.where(excerpt.failed, np.nan, correction.curves[label])
     spill = correction.uncorrected[label] - quality.recovery * correction.curves[label]
     inner = pvc.inner_labels(pools, options) == label
-    reading = Reading(values, spill, inner, correction, label, ~excerpt.failed)
+    reading = PoolCurves(values, spill, inner, correction, label, ~excerpt.failed)
     timing = excerpt.scan.since_injection("The input function")
     rim = _rim_contrast(excerpt, inner, timing, options.fwhm_voxels(excerpt.scan.grid))
     return _with_motion(_with_spill(_with_gaps(reading), timing, rim, scatter), excerpt, timing, options)
@@ -117,7 +119,7 @@ def _without_failures(excerpt: Excerpt) -> Iterator[Volume]:
         yield np.zeros_like(frame) if failed else frame
 
 
-def _with_gaps(reading: Reading) -> Reading:
+def _with_gaps(reading: PoolCurves) -> PoolCurves:
     """A failed frame has no value. Only the bolus changes too fast for a model to bridge that."""
     failed = ~reading.sound
     if not failed.any():
@@ -134,7 +136,7 @@ def _with_gaps(reading: Reading) -> Reading:
     return replace(reading, notes=(*reading.notes, note))
 
 
-def _with_spill(reading: Reading, timing: Timing, rim: float, scatter: float) -> Reading:
+def _with_spill(reading: PoolCurves, timing: Timing, rim: float, scatter: float) -> PoolCurves:
     quality, values = reading.quality, np.nan_to_num(reading.values)
     late = timing.end > timing.end[-1] - (timing.end[-1] - timing.start[0]) / 4
     spill, late_spill = quality.spill or 0, quality.late_spill or 0
@@ -161,12 +163,12 @@ def _with_spill(reading: Reading, timing: Timing, rim: float, scatter: float) ->
     return replace(reading, sound=reading.sound & (np.cumsum(overtaken) == 0), fault=fault)
 
 
-def _first_peak(reading: Reading, timing: Timing) -> int:
+def _first_peak(reading: PoolCurves, timing: Timing) -> int:
     """The highest frame of the first four minutes, or else the first frame."""
     return int(np.nan_to_num(np.where(timing.start < 240, reading.values, 0)).argmax())
 
 
-def _rises_again(reading: Reading, timing: Timing) -> bool:
+def _rises_again(reading: PoolCurves, timing: Timing) -> bool:
     """Whether a curve is clearly higher from five minutes after its first pass than in the two that follow it."""
     values, seconds, top = reading.values, timing.middle, _first_peak(reading, timing)
     peak = seconds[top]
@@ -179,7 +181,7 @@ def _rises_again(reading: Reading, timing: Timing) -> bool:
     return bool(first < 0.7 * values[top] and second > 1.2 * first)
 
 
-def _with_motion(reading: Reading, excerpt: Excerpt, timing: Timing, options: pvc.Options) -> Reading:
+def _with_motion(reading: PoolCurves, excerpt: Excerpt, timing: Timing, options: pvc.Options) -> PoolCurves:
     """A shift matters once it takes the averaged voxels out of the pool, which is at about a third of its radius."""
     correction, seconds = reading.correction, timing.middle
     # While the bolus spreads, the frames change too much to be compared.

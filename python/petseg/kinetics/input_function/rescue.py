@@ -10,7 +10,7 @@ from petseg._core import PetsegError
 from petseg.kinetics.acquisition import Acquisition
 from petseg.kinetics.agreement import on_scan_terms
 from petseg.kinetics.blood import Blood, joined
-from petseg.kinetics.input_function.pools import Reading
+from petseg.kinetics.input_function.pools import PoolCurves
 from petseg.kinetics.inputs import Curve
 from petseg.model.scan import Scan
 from petseg.model.timing import Timing
@@ -21,7 +21,9 @@ MIXED = 90
 """Seconds after the injection from which blood is the same everywhere, and changes slowly."""
 
 
-def rescued(scan: Scan, reading: Reading | None, samples: Blood | None, population: Blood | None) -> tuple[Blood, str]:
+def rescued(
+    scan: Scan, reading: PoolCurves | None, samples: Blood | None, population: Blood | None
+) -> tuple[Blood, str]:
     """The whole curve, corrected for decay, and a sentence on how it was made.
 
     Samples within the sound frames calibrate the spill: blood = corrected - a * spill, with `a` fitted to them. In the

@@ -9,7 +9,7 @@ from petseg.features import bounding_box
 from petseg.organs.found import Organ, Organs
 from petseg.organs.parts import aorta, glands, heart, kidneys
 from petseg.organs.parts.parameters import PARAMETERS, Parameters
-from petseg.organs.parts.subject import Subject
+from petseg.organs.parts.subject import NamedSubject
 
 __all__ = ["PARAMETERS", "Parameters", "add"]
 
@@ -24,7 +24,7 @@ def add(bodies: Bodies, organs: Organs, parameters: Parameters = PARAMETERS) -> 
     labels, found = np.zeros(organs.labels.shape, np.uint32, order="F"), dict(organs.found)
     box = bounding_box(bodies.mask)
     np.copyto(labels[box], organs.labels[box], where=organs.labels[box] > 0)
-    for subject in Subject.each(bodies, organs):
+    for subject in NamedSubject.each(bodies, organs):
         for finder in _FINDERS:
             for part in finder(subject, parameters):
                 organ = Organ(part.name, part.evidence, subject.number)

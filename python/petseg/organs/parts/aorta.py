@@ -10,14 +10,14 @@ from petseg import filters
 from petseg.model.scan import Volume
 from petseg.organs.parts import first_pass
 from petseg.organs.parts.parameters import Parameters
-from petseg.organs.parts.subject import Part, Subject
+from petseg.organs.parts.subject import NamedSubject, Part
 
 _BEHIND_HEART_MM = 65
 _REACH_MM = (60, 60, 110)
 """The box that is searched. Its middle lies this far behind the heart, and a little lower."""
 
 
-def find(subject: Subject, parameters: Parameters) -> Iterator[Part]:
+def find(subject: NamedSubject, parameters: Parameters) -> Iterator[Part]:
     """The descending aorta, where it stands out in the first pass. A rodent's is too thin to tell from its veins."""
     if subject.pose.species != "human" or not {"head", "back"} <= subject.pose.settled:
         return

@@ -3,10 +3,10 @@
 import numpy as np
 
 from petseg.organs.parts.parameters import Parameters
-from petseg.organs.parts.subject import Subject
+from petseg.organs.parts.subject import NamedSubject
 
 
-def phases(subject: Subject, parameters: Parameters) -> slice | None:
+def phases(subject: NamedSubject, parameters: Parameters) -> slice | None:
     """The phases of the first pass. None if the scan starts after it, is too coarse in time, or shows no heart."""
     timing, hearts = subject.bodies.timing, subject.labels_of("heart")
     if timing is None or len(timing) < 2 or not hearts:

@@ -12,7 +12,7 @@ from petseg.features import Mask
 from petseg.model.scan import Volume
 from petseg.organs.parts import first_pass
 from petseg.organs.parts.parameters import Gland, Parameters
-from petseg.organs.parts.subject import Part, Point, Subject
+from petseg.organs.parts.subject import NamedSubject, Part, Point
 
 
 class _Pair(NamedTuple):
@@ -23,7 +23,7 @@ class _Pair(NamedTuple):
     contrast: Volume
 
 
-def thyroid(subject: Subject, parameters: Parameters) -> Iterator[Part]:
+def thyroid(subject: NamedSubject, parameters: Parameters) -> Iterator[Part]:
     """A person's thyroid is sought above the lungs, since many scans cut the brain off. A rodent's is below it."""
     if subject.pose.species == "rodent":
         yield from _near_brain(subject, "thyroid_gland", parameters.rodent_thyroid, parameters)
@@ -37,13 +37,13 @@ def thyroid(subject: Subject, parameters: Parameters) -> Iterator[Part]:
         yield from _find(subject, "thyroid_gland", parameters.human_thyroid, landmark, subject.pose.scale, parameters)
 
 
-def harderian(subject: Subject, parameters: Parameters) -> Iterator[Part]:
+def harderian(subject: NamedSubject, parameters: Parameters) -> Iterator[Part]:
     """The glands behind a rodent's eyes."""
     if subject.pose.species == "rodent":
         yield from _near_brain(subject, "harderian_glands", parameters.harderian, parameters)
 
 
-def _near_brain(subject: Subject, name: str, gland: Gland, parameters: Parameters) -> Iterator[Part]:
+def _near_brain(subject: NamedSubject, name: str, gland: Gland, parameters: Parameters) -> Iterator[Part]:
     for label in subject.labels_of("brain"):
         if subject.organs.found[label].evidence != "cut_off":
             size_mm = np.cbrt(subject.outline(label, 0)[1].sum() * subject.bodies.grid.voxel_mm3)
@@ -51,7 +51,7 @@ def _near_brain(subject: Subject, name: str, gland: Gland, parameters: Parameter
 
 
 def _find(
-    subject: Subject, name: str, gland: Gland, landmark: Point, unit_mm: float, parameters: Parameters
+    subject: NamedSubject, name: str, gland: Gland, landmark: Point, unit_mm: float, parameters: Parameters
 ) -> Iterator[Part]:
     if not {"head", "back"} <= subject.pose.settled:
         return
@@ -77,7 +77,7 @@ def _find(
         return
 
 
-def _late_to_early(subject: Subject, parameters: Parameters) -> list[slice]:
+def _late_to_early(subject: NamedSubject, parameters: Parameters) -> list[slice]:
     """The late phases, those that follow the first pass, and a person's first pass, as far as the scan has them."""
     count, early = len(subject.bodies.scales), first_pass.phases(subject, parameters)
     middle = early.stop if early else 0
@@ -121,7 +121,7 @@ def _best_pair(
     return best if contrast[tuple(best.centres.T)].min() - 1 > parameters.least_z * noise else None
 
 
-def _ends(subject: Subject, pair: _Pair, radii: NDArray[np.float64]) -> bool:
+def _ends(subject: NamedSubject, pair: _Pair, radii: NDArray[np.float64]) -> bool:
     """Whether the lobes end towards the head, unlike the carotids, and sideways, unlike the salivary glands."""
     left, back, head = subject.axes / subject.voxel_mm
     beside, above = 1.5 * radii[0] * np.array([left, -left]), 1.8 * radii[2] * head
@@ -142,7 +142,9 @@ def _mean_within(image: Volume, mask: Mask, sigma: NDArray[np.float64] | float) 
     return means
 
 
-def _lobe(subject: Subject, box: Box, counts: Volume, centre: NDArray[np.int64], radii: NDArray[np.float64]) -> Mask:
+def _lobe(
+    subject: NamedSubject, box: Box, counts: Volume, centre: NDArray[np.int64], radii: NDArray[np.float64]
+) -> Mask:
     """The voxels around `centre` that lie above half of the lobe's height over its background."""
     origin = (centre + [span.start for span in box]) * subject.voxel_mm
     reach = np.linalg.norm(subject.offsets(box, origin).T / radii, axis=3).T

@@ -10,7 +10,7 @@ from petseg.model.scan import Volume
 from petseg.organs.found import Evidence
 from petseg.organs.parts import first_pass
 from petseg.organs.parts.parameters import Parameters
-from petseg.organs.parts.subject import Part, Subject
+from petseg.organs.parts.subject import NamedSubject, Part
 
 
 class _Division(NamedTuple):
@@ -20,7 +20,7 @@ class _Division(NamedTuple):
     wall_signal: Volume
 
 
-def divide(subject: Subject, parameters: Parameters) -> Iterator[Part]:
+def divide(subject: NamedSubject, parameters: Parameters) -> Iterator[Part]:
     """`myocardium` and `blood_pool`, if the first pass or a bright wall tells them apart.
 
     Much of a person's wall is thinner than the blur. Those voxels would dilute either curve, and become `heart_mixed`.
@@ -71,7 +71,7 @@ def _by_first_pass(early: Volume, late: Volume, heart: Mask, parameters: Paramet
     return _Division(found, retained)
 
 
-def _inside_bright_wall(subject: Subject, late: Volume, heart: Mask, parameters: Parameters) -> _Division | None:
+def _inside_bright_wall(subject: NamedSubject, late: Volume, heart: Mask, parameters: Parameters) -> _Division | None:
     """The voxels below half height, less the thin rim outside the wall."""
     deep = heart & (subject.smooth(heart, 6) > 0.85)
     if not deep.any():

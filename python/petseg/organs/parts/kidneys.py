@@ -10,13 +10,13 @@ from petseg.features import Mask
 from petseg.organs.found import Evidence
 from petseg.organs.parts import first_pass
 from petseg.organs.parts.parameters import Parameters
-from petseg.organs.parts.subject import Part, Subject
+from petseg.organs.parts.subject import NamedSubject, Part
 
 _BLUR_MM = 5
 """The width of the Gaussian that stands for the scanner's blur and the smoothing together."""
 
 
-def divide(subject: Subject, parameters: Parameters) -> Iterator[Part]:
+def divide(subject: NamedSubject, parameters: Parameters) -> Iterator[Part]:
     """The cortex and the pelvis of each kidney that holds urine, or whose middle stays cold."""
     early = first_pass.phases(subject, parameters)
     count = len(subject.bodies.scales)

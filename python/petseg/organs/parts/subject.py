@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class NamedSubject:
     """A person or an animal. Lengths are in a person's millimetres, which `pose.scale` turns into the subject's."""
 
     bodies: Bodies
@@ -38,7 +38,7 @@ class Subject:
     boxes: dict[int, Box]
 
     @classmethod
-    def each(cls, bodies: Bodies, organs: Organs) -> Iterator["Subject"]:
+    def each(cls, bodies: Bodies, organs: Organs) -> Iterator["NamedSubject"]:
         boxes = _boxes(organs)
         return (cls(bodies, organs, number, pose, boxes) for number, pose in organs.poses.items())
 
