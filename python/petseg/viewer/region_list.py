@@ -5,7 +5,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 
 from petseg.model.segmentation import Segmentation
-from petseg.report.listing import Listing
+from petseg.report.listing import RegionRows
 from petseg.report.text import figure
 from petseg.viewer.session import Session
 
@@ -31,7 +31,7 @@ class RegionList(qt.QListWidget):
 
     def _fill(self, session: Session) -> None:
         labels = self._listed = session.labels
-        first = [entry.labels[0] for entry in Listing(session.result).regions]
+        first = [entry.labels[0] for entry in RegionRows(session.result).regions]
         self.clear()
         self.lines = {}
         for label in dict.fromkeys([*first, *labels.sizes]):
