@@ -39,7 +39,7 @@ def named():
 
 
 def test_organs_come_first_by_subject_each_whole_before_its_parts(named):
-    entries = listing.Listing(named).entries
+    entries = listing.RegionRows(named).entries
     assert [entry.title for entry in entries] == [
         *("brain", "heart", "myocardium", "blood_pool", "liver", "liver"),
         *("hot_spot_1", "cyst", "segment_3"),
