@@ -128,7 +128,7 @@ def _anatomy(scan: Scan, mask: Mask | None, resolution: pvc.Options) -> tuple[Se
     resolution = resolution.settled(scan, found.mean)
     named = organs.find(found)
     labels = np.where(named.labels > 0, named.labels, (found.subjects + np.uint32(_UNNAMED)) * found.mask)
-    owners = {_UNNAMED + subject: str(subject) for subject in range(1, int(found.subjects.max()) + 1)}
+    owners = {_UNNAMED + subject: str(subject) for subject in range(1, found.count + 1)}
     columns = {
         "organ": {number: organ.organ for number, organ in named.found.items()},
         "subject": owners | {number: str(organ.subject) for number, organ in named.found.items()},

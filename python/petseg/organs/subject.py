@@ -112,7 +112,7 @@ class SubjectImage:
 def subjects(bodies: Bodies) -> list[SubjectImage]:
     counts = bodies.mask.T.view(np.uint8).sum(axis=2, dtype=np.uint32).ravel()
     row_starts = np.cumsum(counts, dtype=np.uint64) - counts
-    count, found = int(bodies.subjects.max()), []
+    count, found = bodies.count, []
     for number in range(1, count + 1):
         mask = bodies.mask if count == 1 else bodies.subjects == number
         if mask.any():
