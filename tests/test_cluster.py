@@ -103,7 +103,14 @@ def test_fuzzy_follows_the_textbook(m):
 
 
 @pytest.mark.parametrize(
-    ("n", "features", "k", "spread"), [(9000, 2, 70, 30), (4000, 5, 8, 2), (1500, 13, 3, 1), (99, 1, 2, 4)]
+    ("n", "features", "k", "spread"),
+    [
+        (9000, 2, 70, 30),
+        (1500, 13, 3, 1),
+        (99, 1, 2, 4),
+        (9000, 30, 9, 2),
+        *((4000, size, 8, 2) for size in range(3, 8)),
+    ],
 )
 def test_mixture_follows_scikit_learn(n, features, k, spread):
     X, means = blobs(n, features, k, spread)
@@ -129,7 +136,8 @@ def test_given_means_the_mixture_starts_from_their_nearest_points():
     nearest = cdist(X, means).argmin(axis=1)
     np.testing.assert_array_equal(model.means_, means)
     np.testing.assert_allclose(model.weights_, np.bincount(nearest) / len(X))
-    np.testing.assert_allclose(model.covariances_, [np.cov(X[nearest == i].T, bias=True) for i in range(4)], atol=1e-9)
+    # Moments are summed in float32, as in every later step.
+    np.testing.assert_allclose(model.covariances_, [np.cov(X[nearest == i].T, bias=True) for i in range(4)], atol=1e-6)
 
 
 @pytest.mark.parametrize("reg_covar", [None, 1e-6, 0])

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::kmeans::Clusters;
 use super::mixture_steps::{Component, Components, moments_len};
-use super::wide::LANES;
+use super::wide::Row;
 use super::{Points, Stop};
 use crate::{Job, Result, ensure};
 
@@ -41,38 +41,15 @@ impl Mixture {
         clusters.reassign(job)?;
         let means = clusters.means().mapv(f64::from);
         let (count, features) = means.dim();
-        let width = moments_len(features);
-        let sums =
-            points.sum(&mut clusters.labels, count * width, job, |tiles, labels, sums| {
-                let mut offset = vec![1.0; features + 1];
-                for (tile, labels) in tiles.iter().zip(labels) {
-                    for point in 0..tile.rows.len() {
-                        let label = labels[point / LANES][point % LANES] as usize;
-                        for ((offset, value), mean) in
-                            offset[1..].iter_mut().zip(tile.point(point)).zip(means.row(label))
-                        {
-                            *offset = f64::from(value) - mean;
-                        }
-                        for (a, value) in offset.iter().enumerate() {
-                            let weighted = f64::from(tile.weight(point)) * value;
-                            let sums = &mut sums[label * width + a * (a + 1) / 2..][..=a];
-                            sums.iter_mut()
-                                .zip(&offset)
-                                .for_each(|(sum, other)| *sum += weighted * other);
-                        }
-                    }
-                }
-            })?;
         // A centre that no point is nearest to starts broad, so that it may yet win some.
         let broad = Array2::from_diag(&Array1::from(points.variance.clone()));
         let covariances =
             broad.broadcast((count, features, features)).expect("same shape").to_owned();
         let mut mixture = Self { weights: Array1::zeros(count), means, covariances };
         mixture.check(points, ridge)?;
-        let identity = Array2::eye(features);
-        for (index, moments) in sums.chunks(width).enumerate() {
-            job.check()?;
-            mixture.update(index, moments, identity.view(), points.total_weight, ridge);
+        // The second round is whitened by the first, and so is precise along the clusters' thin directions too.
+        for _ in 0..2 {
+            mixture.step(points, Some(&clusters.labels), ridge, job)?;
         }
         mixture
             .weights
@@ -94,15 +71,8 @@ impl Mixture {
             MixtureFit { lower_bound: f64::NEG_INFINITY, iterations: 0, converged: false };
         job.begin(stop.max_iterations);
         while fit.iterations < stop.max_iterations && !fit.converged {
-            let (roots, components) = self.factorise(points, job)?;
-            let (likelihood, sums) = components.moments(points, job)?;
-            self.means.mapv_inplace(|mean| f64::from(mean as f32));
-            for (index, moments) in sums.chunks(moments_len(points.features)).enumerate() {
-                job.check()?;
-                self.update(index, moments, roots[index].view(), points.total_weight, ridge);
-            }
+            let lower_bound = self.step(points, None, ridge, job)?;
             self.weights /= self.weights.sum();
-            let lower_bound = likelihood / points.total_weight;
             let converged = (lower_bound - fit.lower_bound).abs() < stop.tolerance;
             fit = MixtureFit { lower_bound, iterations: fit.iterations + 1, converged };
             job.step()?;
@@ -110,6 +80,24 @@ impl Mixture {
         // Leave covariances that are positive definite, as the next step would have made them.
         self.factorise(points, job)?;
         Ok(fit)
+    }
+
+    /// One E step and one M step. Gives the mean log-likelihood before them.
+    fn step(
+        &mut self,
+        points: &Points,
+        labels: Option<&[Vec<Row>]>,
+        ridge: &[f64],
+        job: &Job,
+    ) -> Result<f64> {
+        let (roots, components) = self.factorise(points, job)?;
+        let (likelihood, sums) = components.moments(points, labels, job)?;
+        self.means.mapv_inplace(|mean| f64::from(mean as f32));
+        for (index, moments) in sums.chunks(moments_len(points.features)).enumerate() {
+            job.check()?;
+            self.update(index, moments, roots[index].view(), points.total_weight, ridge);
+        }
+        Ok(likelihood / points.total_weight)
     }
 
     /// Each point's most probable component, and its log-likelihood.

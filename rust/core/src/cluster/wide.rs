@@ -197,6 +197,11 @@ impl<S: Simd> Dot<S> {
         self.0 = a.0[3].mul_add(b.0[3], a.0[2].mul_add(b.0[2], sum));
     }
 
+    #[inline(always)]
+    pub fn add_each(&mut self, a: Wide<S>) {
+        self.0 += (a.0[0] + a.0[1]) + (a.0[2] + a.0[3]);
+    }
+
     /// The sum so far. It starts again from zero.
     #[inline(always)]
     pub fn take(&mut self, simd: S) -> f64 {
