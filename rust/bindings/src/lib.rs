@@ -4,6 +4,8 @@ mod cluster;
 mod dicom;
 mod features;
 mod filters;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod job;
 mod kinetics;
 mod lma;
