@@ -63,7 +63,7 @@ def test_class_curves_travel_inside_the_protocol(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("segmnts = 4", "Did you mean segments"),
+        ("segmnts = 4", "Did you mean 'segments'"),
         ("method = lma", "not TOML.*line 1"),
         ('segments = "many"', "whole number"),
         ("segments = true", "Cannot use segments"),

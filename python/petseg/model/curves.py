@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from petseg._base.extras import require
 from petseg._base.units import number
-from petseg._base.wording import counted, listed
+from petseg._base.wording import counted, listed, suggestion
 from petseg._core import PetsegError
 from petseg.model.runs import Runs
 from petseg.model.timing import Timing
@@ -86,9 +85,7 @@ class Curves:
         if region in self._whole_organs:
             return self.of_organs()[region]
         known = list(dict.fromkeys([*self._whole_organs, *self.names]))
-        near = get_close_matches(str(region).casefold(), known)
-        cure = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Choose from {listed(known)}."
-        raise UnknownRegionError(f"There is no curve for {region!r}. {cure}")
+        raise UnknownRegionError(f"There is no curve for {region!r}. {suggestion(region, known)}")
 
     def items(self) -> Iterator[tuple[str, NDArray[np.float64]]]:
         """Each column's name and values."""

@@ -1,10 +1,10 @@
 """Protocols: the settings of a run as a TOML file, to repeat it on other scans."""
 
 from dataclasses import dataclass, field, fields, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from petseg._base.wording import suggestion
 from petseg._core import PetsegError
 from petseg.io import outputs
 from petseg.io.paths import names_file
@@ -123,5 +123,4 @@ def _advice(key: str, value: Any, names: list[str]) -> str:
         return "It belongs to one scan: give it on the command line, or in the table of scans."
     if isinstance(value, dict):
         return f"Remove the line [{key}]: settings stand at the top level."
-    close = get_close_matches(key.lower(), names, 1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(names)}."
+    return suggestion(key, names, f"Choose from {', '.join(names)}.")

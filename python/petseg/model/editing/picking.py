@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from itertools import count, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from petseg._base.arrays import Box
-from petseg._base.wording import listed
+from petseg._base.wording import listed, suggestion
 from petseg._core import PetsegError
 from petseg.model.edits import POINT, Edit, Region
 from petseg.model.grid import Grid
@@ -62,9 +61,9 @@ def every(segmentation: LabelMap, regions: Iterable[Region]) -> list[int]:
         elif not (found := [int(segmentation.runs.at(at))])[0]:
             raise PetsegError(f"{region} lies in no region. Choose another point, or paint a region there.")
         if not found:
-            near = get_close_matches(str(region), [*segmentation.names.values(), *segmentation.organs], 1)
             names = listed([f"{label} ({segmentation.name(label)})" for label in segmentation.sizes], 5)
-            cure = f"Did you mean {near[0]!r}?" if near else f"Choose from {names}; petseg edit DIR lists them."
+            known = [*segmentation.names.values(), *segmentation.organs]
+            cure = suggestion(region, known, f"Choose from {names}; petseg edit DIR lists them.")
             raise PetsegError(f"There is no region {region!r}. {cure}")
         labels += found
     return list(dict.fromkeys(labels))
