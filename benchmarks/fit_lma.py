@@ -54,7 +54,7 @@ def sample_of(path):
     scan = load_scan(path)
     found = bodies.read(scan)
     unrefined = replace(FITTED, voxelwise=replace(FITTED.voxelwise, refinements=0))
-    parts = parcels.find(found, zones.divide(found, None).runs, 0, unrefined)
+    parts = parcels.split(parcels.draft(found, 0, unrefined), found, zones.divide(found, None).runs)
     overlaps = scoring.Overlaps.of(parts.runs.image(scan.grid.shape), scoring.truth_of(path, scan.grid))
     return Sample(scoring.kind_of(scoring.name_of(path)), parts.graph, parts.compartments, parts.suitable, overlaps)
 

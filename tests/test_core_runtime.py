@@ -13,6 +13,7 @@ import pytest
 
 import petseg
 from petseg import _core, cluster, filters
+from petseg._base import runtime
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
@@ -99,3 +100,30 @@ def test_ctrl_c_stops_a_long_job_within_a_second(job):
 
 if __name__ == "__main__":
     np.savez(sys.argv[1], level=_core.simd_level(), **everything())
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_work_done_meanwhile_keeps_the_thread_count_and_needs_a_second_thread(count):
+    with petseg.threads(count), runtime.meanwhile(lambda: (runtime.thread_count(), threading.get_ident())) as result:
+        threads, thread = result()
+    assert (threads, thread == threading.get_ident()) == (count, count == 1)
+
+
+def test_work_done_meanwhile_stops_when_the_block_fails():
+    started, errors = threading.Event(), []
+
+    def endless():
+        started.set()
+        try:
+            cluster.GaussianMixture(3, max_iter=10**9, tol=0).fit(np.random.default_rng(0).normal(size=(900, 2)))
+        except petseg.PetsegError as error:
+            errors.append(str(error))
+
+    def interrupted():
+        with petseg.threads(2), runtime.meanwhile(endless):
+            started.wait()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert errors == ["The work was abandoned."]

@@ -269,7 +269,7 @@ def test_an_injection_site_changes_neither_the_blur_nor_the_weights(rat):
 
     def measure(values):
         found = bodies.read(petseg.Scan.from_array(values, timing=rat.scan.timing))
-        return [resolution.blur_mm(found.mean, found.mask, np.ones(3)), found.scales.sum()]
+        return [resolution.blur_mm(found.whole_mean, found.mask, np.ones(3)), found.scales.sum()]
 
     np.testing.assert_allclose(measure(data + depot[..., None] + line), measure(data), rtol=0.2)
 

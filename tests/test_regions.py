@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import petseg
 from petseg import PetsegError, Scan, Segmentation, regions
+from petseg.model.runs import Runs
 
 
 @pytest.mark.parametrize(("connectivity", "rank"), [(6, 1), (18, 2), (26, 3)])
@@ -64,3 +65,11 @@ def test_column_names_are_unique():
     names = {1: "kidney", 2: "kidney", 3: "frame_end", 4: "segment_5"}
     curves = regions.curves(scan, Segmentation(np.arange(1, 6).reshape(5, 1, 1), scan.grid, names))
     assert curves.names == ("kidney_1", "kidney_2", "frame_end_3", "segment_5_4", "segment_5")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_filling_runs_is_painting_the_mask(seed):
+    random = np.random.default_rng(seed)
+    image = random.choice(3, (5, 4, 6), p=[0.6, 0.3, 0.1] if seed else [0, 0.5, 0.5]).astype(np.uint32)
+    values = random.integers(0, 3, np.count_nonzero(image), np.uint32)
+    assert Runs.of(image).filled(values) == Runs.of(petseg.features.paint(image > 0, values))

@@ -41,7 +41,7 @@ def test_block_means_equal_numpys():
 def test_thickness_counts_each_region_along_the_rays():
     labels = np.random.default_rng(0).choice([0, 3, 8, 900], (6, 5, 4)).astype(np.uint32).transpose(2, 0, 1)[::-1]
     counts = np.zeros((4, 2, 5), np.uint16)
-    _core.thickness(labels, [3, 900], 1, counts)
+    _core.thickness(labels, [3, 900], counts)
     assert np.array_equal(counts, np.stack([(labels == label).sum(axis=1) for label in (3, 900)], axis=1))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core
+from petseg._base.arrays import Box
 from petseg._base.extras import on_one_thread
 from petseg._core import PetsegError
 from petseg.filters import gaussian_frames
@@ -70,7 +71,7 @@ def mean_image(scan: Scan, *, weighted: bool = True) -> Volume:
 
     Frames are weighted by their duration if `weighted` and the scan has timing, and equally otherwise.
     """
-    return mean_of(scan.frames(), scan, weighted=weighted)
+    return mean_of(scan.frames(borrow=True), scan, weighted=weighted)
 
 
 def mean_of(frames: Iterable[Volume], scan: Scan, *, weighted: bool = True) -> Volume:
@@ -82,31 +83,42 @@ def mean_of(frames: Iterable[Volume], scan: Scan, *, weighted: bool = True) -> V
     return mean
 
 
-def select(scan: Scan, mask: Mask) -> _core.Selection:
-    """Check the mask, and return the index with which the core copies its voxels out of each frame."""
+def require_mask(scan: Scan, mask: Mask) -> Mask:
+    """The mask in Fortran order, unless it is empty or has another shape."""
     if mask.shape != scan.grid.shape:
         raise PetsegError(f"The mask has shape {mask.shape} but the scan {scan.grid.shape}. Put both on one grid.")
-    selection = _core.Selection(mask.ravel("F"))
-    if not selection.count:
+    mask = np.asfortranarray(mask, bool)
+    if not mask.any():
         raise PetsegError("The mask is empty. Give one that covers the subject, or leave it out.")
-    return selection
+    return mask
+
+
+def voxel_frames(scan: Scan, mask: Mask) -> Iterator[NDArray[np.float32]]:
+    """Each frame's `frame.T[mask.T]`, from one pass over the mask's box. Each array is written over by the next."""
+    box = bounding_box(mask)
+    selection = _core.Selection(mask[box].T)
+    values = np.empty(selection.count, np.float32)
+    for part in scan.parts(box):
+        selection.gather(part.T, values)
+        yield values
 
 
 def gather(scan: Scan, mask: Mask, denoiser: Denoiser | None = None) -> Voxels:
     """The curves of the voxels in `mask`, in one pass. A gap in a curve is filled from the frames around it."""
-    mask = np.asfortranarray(mask, bool)
-    selection = select(scan, mask)
+    mask = require_mask(scan, mask)
+    box = bounding_box(mask, denoiser.reach if denoiser else 0)
+    selection = _core.Selection(mask[box].T)
     raw = values = _empty(selection.count, scan.n_frames)
     finite = []
 
     def keep(index: int, frame: Volume) -> Volume:
-        finite.append(selection.gather(frame.ravel("F"), raw[:, index]))
+        finite.append(selection.gather(frame.T, raw[:, index]))
         return frame
 
-    frames = starmap(keep, enumerate(scan.frames()))
+    frames = starmap(keep, enumerate(scan.parts(box)))
     if denoiser:
-        box, values = bounding_box(mask, denoiser.reach), np.empty_like(raw)
-        for index, denoised in enumerate(denoiser.apply((_finite(frame[box]) for frame in frames), mask[box])):
+        values = np.empty_like(raw)
+        for index, denoised in enumerate(denoiser.apply(map(_finite, frames), mask[box])):
             values[:, index] = denoised
     else:
         deque(frames, maxlen=0)
@@ -124,6 +136,12 @@ def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
     plane = np.asarray(mask.any(axis=2))
     used = map(np.flatnonzero, (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(max(indices[0] - margin, 0), indices[-1] + 1 + margin) for indices in used)
+
+
+def around(box: Box, reach: ArrayLike, shape: tuple[int, ...]) -> Box:
+    """The `box` widened by `reach` voxels along each axis, as far as `shape` allows."""
+    sides = zip(box, np.ceil(reach).astype(int).tolist(), shape, strict=True)
+    return tuple(slice(max(side.start - far, 0), min(side.stop + far, length)) for side, far, length in sides)
 
 
 def paint(mask: Mask, values: NDArray) -> NDArray:

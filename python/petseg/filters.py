@@ -72,6 +72,13 @@ def gaussian_frames(
         yield values.reshape(shape, order="F") if inside is None else values
 
 
+def block_means(volume: NDArray, step: NDArray[np.int64]) -> Floats:
+    """The mean of each block of `step` voxels, in which NaN counts as 0. The last blocks may be smaller."""
+    means = np.empty(-(-np.array(volume.shape) // step), np.float32, order="F")
+    _core.block_means(np.asfortranarray(volume, np.float32).T, step[::-1].tolist(), means.T)
+    return means
+
+
 def median(volume: ArrayLike, size: ArrayLike = 3) -> Floats:
     """Replace each voxel by the median of a box around it, as `scipy.ndimage.median_filter` does.
 

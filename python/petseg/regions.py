@@ -39,7 +39,8 @@ def curves(scan: Scan, segmentation: Segmentation, totals: Sums | None = None) -
     """
     if not scan.grid.matches(segmentation.grid):
         raise PetsegError("The labels are not on the scan's grid. Use petseg.tacs, which resamples them.")
-    means = mean_curves(totals or sums(scan.frames(), segmentation.labels), segmentation, scan.timing, scan.units)
+    totals = totals or sums(scan.frames(borrow=True), segmentation.labels)
+    means = mean_curves(totals, segmentation, scan.timing, scan.units)
     return replace(means, metadata=scan.metadata)
 
 

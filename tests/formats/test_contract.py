@@ -54,6 +54,16 @@ def test_passes_are_independent_and_frames_are_safe_to_hold(path, keep):
     np.testing.assert_allclose(values(scan), DATA, rtol=1e-6)
 
 
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_part_is_that_box_of_the_frames(path, keep):
+    scan, box = load_scan(path, keep=keep), np.s_[1:-1, 2:, 1:3]
+    for _ in range(2):  # only after a whole pass is it known that no slice is missing
+        np.testing.assert_allclose(np.stack(list(scan.parts(box)), axis=-1), DATA[box], rtol=1e-6)
+    (second,) = scan.read_parts(range(1, 2), box)
+    assert second.dtype == np.float32
+    np.testing.assert_allclose(second, DATA[box][..., 1], rtol=1e-6)
+
+
 def test_given_frames_replace_the_timing_and_must_agree_in_number(path):
     assert load_scan(path, frames="2x5,1x1min").timing.end.tolist() == [5, 10, 70]
     with pytest.raises(PetsegError, match=r"4 frames but .* has 3"):

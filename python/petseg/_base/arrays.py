@@ -8,3 +8,6 @@ Doubles = NDArray[np.float64]
 
 Box = tuple[slice, ...]
 """A block of an image, as its index."""
+
+WHOLE: Box = (slice(None),) * 3
+"""The box that holds all of any volume."""

@@ -5,10 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
+from typing import TypeVar
 
 from petseg import _core
 from petseg._base import resources
 from petseg._core import PetsegError
+
+T = TypeVar("T")
 
 Listener = Callable[[str, float | None], None]
 """Hears a stage's name and the fraction of it that is done, or None while that is unknown."""
@@ -52,6 +56,31 @@ def threads(count: int | None) -> AbstractContextManager[None]:
 def thread_count() -> int:
     """How many threads the work may use now."""
     return _current.get().threads or resources.cpus()
+
+
+@contextmanager
+def meanwhile(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Do `work` on another thread during a `with` block, which gets a function that waits and hands the result over.
+
+    Leaving the block abandons the work. With one thread, the work is done only when the result is asked for.
+    """
+    if thread_count() == 1:
+        yield work
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    abandoned = Event()
+
+    def check(_stage: str, _fraction: float | None) -> None:
+        if abandoned.is_set():
+            raise PetsegError("The work was abandoned.")
+
+    with ThreadPoolExecutor(1, "petseg-meanwhile", _activate, (_Runtime(_current.get().threads, check),)) as thread:
+        pending = [thread.submit(work)]
+        try:
+            yield lambda: pending.pop().result()
+        finally:
+            abandoned.set()
 
 
 def progress(listener: Listener | None) -> AbstractContextManager[None]:

@@ -47,7 +47,10 @@ def convert(
         fields |= {"FrameTimesStart": opened.timing.start.tolist(), "FrameDuration": opened.timing.duration.tolist()}
     with stage("Converting"), outputs.staged(image.parent, force=force) as scratch:
         write_frames(
-            scratch / image.name, opened.frames(), opened.grid, opened.n_frames if opened.n_frames > 1 else None
+            scratch / image.name,
+            opened.frames(borrow=True),
+            opened.grid,
+            opened.n_frames if opened.n_frames > 1 else None,
         )
         write_json(scratch / sidecar.name, fields)
     return [image, sidecar]

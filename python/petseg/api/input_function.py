@@ -125,7 +125,7 @@ def prefix(name: str, subject: int | None) -> str:
 def _anatomy(scan: Scan, mask: Mask | None, resolution: pvc.Options) -> tuple[Segmentation, pvc.Options]:
     """The subjects with their named organs, and the resolution settled from the same pass."""
     found = bodies.read(scan, mask)
-    resolution = resolution.settled(scan, found.mean)
+    resolution = resolution.settled(scan, found.whole_mean)
     named = organs.find(found)
     labels = np.where(named.labels > 0, named.labels, (found.subjects + np.uint32(_UNNAMED)) * found.mask)
     owners = {_UNNAMED + subject: str(subject) for subject in range(1, found.count + 1)}

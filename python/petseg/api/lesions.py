@@ -107,7 +107,7 @@ def lesions(
             figures = replace(figures, references=references, conditions=taken, baseline=before)
             curves = regions.curves(opened, segmentation)
             shown = framing.mean(framing.select(opened, recipe.frames))
-            overview = Watcher(shown).overview(survey.subjects.astype(np.uint32)) if report else None
+            overview = Watcher(shown).overview(survey.subjects) if report else None
         if figures.response and figures.response.category == "not_assessable":
             warnings.warn(f"The PERCIST response is {figures.response}.", stacklevel=2)
         if figures.response and figures.response.basis == "SUV":

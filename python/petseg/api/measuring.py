@@ -45,7 +45,7 @@ def totals_of(segmentation: Segmentation, known: Measured, scan: Scan | None) ->
             )
         runs = pairs.runs(inside.cumsum() * inside)
         with stage("Measuring the curves"):
-            known = Measured(runs, regions.sums(scan.frames(), runs.image(segmentation.grid.shape)))
+            known = Measured(runs, regions.sums(scan.frames(borrow=True), runs.image(segmentation.grid.shape)))
     labels, member = np.unique(pairs.second[inside], return_inverse=True)
     real = labels > 0
     sums, counts = (

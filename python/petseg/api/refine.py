@@ -139,5 +139,5 @@ def _measured(scan: Scan, segmentation: Segmentation, report: bool, heard: list[
     watcher = Watcher(scan) if report else None
     with runtime.stage("Measuring the curves"), notes.recorded() as measuring:
         curves = regions.curves(watcher.scan if watcher else scan, segmentation)
-        overview = watcher.overview(segmentation.labels) if watcher else None
+        overview = watcher.overview(segmentation.narrow_labels) if watcher else None
     return Result(segmentation, curves, scan.name, scan, overview=overview, warnings=notes.joined(heard, measuring))

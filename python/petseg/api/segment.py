@@ -114,13 +114,16 @@ def run(
         require_one_subject(scan, found.count)
         correction = _settle_correction(scan, found, settings)
         settings = replace(settings, **correction.as_settings()) if correction else settings
-        organs = _find_organs(found, settings, guides.anatomy)
-        outcome = methods.run(method, Task(watched, used, settings, found, organs.labels, guides, memory))
+        found = found.lightened()
+        with methods.head_start(method, found, settings) as begun:
+            organs = _find_organs(found, settings, guides.anatomy)
+            outcome = methods.run(method, Task(watched, used, settings, found, organs.labels, guides, memory, begun))
         segmentation = outcome.segmentation(scan.grid, settings)
         with runtime.stage("Measuring the curves"):
             curves = regions.curves(watched, segmentation, outcome.totals)
-            overview = watcher.overview(segmentation.labels, organs.poses) if watcher else None
+            overview = watcher.overview(segmentation.narrow_labels, organs.poses) if watcher else None
     result = Result(segmentation, curves, scan.name, scan, outcome.images, outcome.curves, overview=overview)
+    del found, begun, watcher, watched, used  # on a large scan they hold a gigabyte
     return quantify(replace(result, warnings=tuple(heard)), settings, blood, correction)
 
 
@@ -153,4 +156,4 @@ def _find_organs(found: bodies.Outlines, settings: Settings, anatomy: Segmentati
 def _settle_correction(scan: Scan, found: bodies.Outlines, settings: Settings) -> pvc.Options | None:
     """Measure or check the FWHM before the long stages, in the mean image if that is at hand."""
     options = pvc.Options.from_settings(settings)
-    return options and options.settled(scan, found.mean if isinstance(found, bodies.Bodies) else None)
+    return options and options.settled(scan, found.whole_mean if isinstance(found, bodies.Bodies) else None)

@@ -1,8 +1,9 @@
 """Telling the subjects from the air around them, and reading their voxels' curves."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from petseg.bodies import phases
 from petseg.bodies.mask import require_body, subjects, subjects_within
 from petseg.features import Mask
 from petseg.model.grid import Grid
+from petseg.model.runs import Runs
 from petseg.model.scan import Scan, Volume
 from petseg.model.settings import choose
 from petseg.model.timing import Timing
@@ -39,9 +41,23 @@ class Outlines:
         return _inside(self.subjects)
 
     @cached_property
+    def box(self) -> Box:
+        """The bounding box of all the subjects."""
+        return features.bounding_box(self.mask)
+
+    @cached_property
+    def runs(self) -> Runs:
+        """`subjects`, run-length encoded."""
+        return Runs.of(self.subjects)
+
+    @cached_property
     def count(self) -> int:
         """How many subjects there are."""
         return int(self.subjects.max())
+
+    def lightened(self) -> Self:
+        """Without what only the first stages need."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +65,36 @@ class Bodies(Outlines):
     """The subjects, with their voxels' curves pooled into at most eight phases.
 
     Attributes:
-        mean: The whole mean image, air included.
+        mean: The mean image in `box`.
         curves: Shape (phases, voxels), with the voxels in the order of `volume.T[mask.T]`. Each phase is scaled so
             that its noise variance is about equal to its value.
         scales: Divide a phase by its scale to get activity, in the scan's units.
         timing: Of the phases, counted from the injection. None if the scan has no frame times.
+        whole_mean: The mean image with all the air. None once the bodies have been `lightened`.
     """
 
     mean: Volume
     curves: NDArray[np.float32]
     scales: NDArray[np.float64]
     timing: Timing | None
+    whole_mean: Volume | None = None
     _kept: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    def lightened(self) -> Self:
+        """A copy without `whole_mean`, which is mostly air and may take half a gigabyte."""
+        return replace(self, mean=np.asfortranarray(self.mean), whole_mean=None)
+
+    def cropped(self, margin_mm: float) -> "Bodies":
+        """The same bodies on a grid with no more than this much air around them. Their voxels keep their order."""
+        box = features.around(self.box, margin_mm / self.grid.voxel_mm, self.grid.shape)
+        subjects = np.asfortranarray(self.subjects[box])
+        return replace(self, grid=self.grid.cropped(box), subjects=subjects, whole_mean=None)
 
     def voxel_frames(self, scan: Scan) -> Iterable[NDArray[np.float32]]:
         """The body's voxels in each frame of `scan`. They are read again unless all were kept."""
         if self._kept is not None and len(self._kept) == scan.n_frames:
             return self._kept
-        return phases.gathered(scan, features.select(scan, self.mask))
+        return features.voxel_frames(scan, self.mask)
 
     def counts(self, box: Box, phases: slice = slice(None)) -> Volume:
         """The sum of these phases in a box, with 0 in the air. Divide it by the sum of their scales for activity."""
@@ -88,7 +116,7 @@ def find(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Outlines:
         rule: A key of `RULES`.
     """
     if mask is not None:
-        return Outlines(scan.grid, _on_grid(mask, scan).astype(np.uint8))
+        return Outlines(scan.grid, features.require_mask(scan, mask).astype(np.uint8))
     with stage("Finding the body"):
         return Outlines(scan.grid, _search(scan, rule, lambda: features.mean_image(scan)))
 
@@ -102,7 +130,7 @@ def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
         if mask is None:
             numbers = _search(scan, rule, lambda: survey.mean)
         else:
-            numbers = subjects_within(_on_grid(mask, scan), survey.mean, scan.grid)
+            numbers = subjects_within(features.require_mask(scan, mask), survey.mean, scan.grid)
     with stage("Reading the body's curves"):
         inside = _inside(numbers)
         pooling = phases.pooling(survey, inside, scan.timing)
@@ -110,7 +138,8 @@ def read(scan: Scan, mask: Mask | None = None, rule: str = "auto") -> Bodies:
     if pooled.mask is not inside:
         numbers *= pooled.mask
     timing = scan.timing and pooling.timing(scan.since_injection("Pooling"))
-    return Bodies(scan.grid, numbers, survey.mean, pooled.curves, pooling.scales, timing, pooled.frames)
+    mean = survey.mean[features.bounding_box(pooled.mask)]
+    return Bodies(scan.grid, numbers, mean, pooled.curves, pooling.scales, timing, survey.mean, pooled.frames)
 
 
 def _inside(numbers: NDArray[np.uint8]) -> Mask:
@@ -141,9 +170,3 @@ def _search(scan: Scan, rule: str, mean: Callable[[], Volume]) -> NDArray[np.uin
     numbers = choose(RULES, "body", rule)(scan, mean)
     require_body(numbers, scan)
     return numbers
-
-
-def _on_grid(mask: Mask, scan: Scan) -> Mask:
-    mask = np.asfortranarray(mask, bool)
-    features.select(scan, mask)  # refuses a mask that is empty or has another shape
-    return mask

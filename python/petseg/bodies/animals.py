@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import regions
+from petseg import morphology, regions
 from petseg.bodies.outline import Thumbnail, fill_slices
 from petseg.features import Mask, bounding_box
 
@@ -22,17 +22,16 @@ def territories(body: Mask, thumbnail: Thumbnail) -> NDArray[np.uint8]:
     pieces = regions.components(body)
     if thumbnail.millilitres(pieces == np.bincount(pieces.T[body.T]).argmax()) > _LARGEST_ANIMAL_ML:
         return whole
-    from scipy import ndimage
-
     box = bounding_box(body, 1)
     # An animal's cold lungs or stomach do not make it thinner.
     filled = fill_slices(np.asfortranarray(body[box]), thumbnail.axial)
     if filled.all():
         return whole
-    depth = ndimage.distance_transform_edt(filled, thumbnail.voxel_mm)
+    depth = morphology.depths(filled, thumbnail.voxel_mm)
     trunks = [trunk for piece in _animal_pieces(filled, depth) for trunk in _trunks(depth * piece, thumbnail.axial)]
     if not 1 < len(trunks) <= _MOST_ANIMALS or _is_cropped(body, thumbnail.axial):
         return whole
+    from scipy import ndimage
 
     owners = np.zeros(filled.shape, np.uint8)
     for number, trunk in enumerate(_in_order(trunks, thumbnail.voxel_mm, depth.max()), 1):

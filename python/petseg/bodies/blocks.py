@@ -1,10 +1,9 @@
 """Dividing an image into blocks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from petseg import _core
 from petseg.model.scan import Volume
@@ -40,9 +39,6 @@ def middles(mask: NDArray[np.bool_], blocks: Sequence[NDArray[np.int64]]) -> NDA
     return values.T
 
 
-def sums(values: NDArray[Any], blocks: Sequence[Sequence[int]]) -> NDArray[np.float32]:
-    """Sum over the blocks of the first three axes, given each position's block."""
-    for axis, numbers in enumerate(blocks):
-        if numbers[-1] + 1 < len(numbers):
-            values = np.add.reduceat(values, np.flatnonzero(np.diff(numbers, prepend=-1)), axis, np.float32)
-    return values
+def sums(values: ArrayLike, blocks: Sequence[NDArray[np.int64]]) -> Volume:
+    """Each block's sum, in which NaN counts as 0."""
+    return survey(np.asfortranarray(values, np.float32), blocks)[0]

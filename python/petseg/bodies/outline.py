@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import filters, regions
-from petseg._base.arrays import Box
+from petseg._base.arrays import WHOLE, Box
 from petseg.bodies import blocks
 from petseg.features import Mask, bounding_box
 from petseg.model.grid import Grid
@@ -67,7 +67,7 @@ class Thumbnail:
         while grid.n_voxels / sizes.prod() > _THUMBNAIL_VOXELS:
             sizes[np.argmin(np.where(sizes < grid.shape, sizes * grid.voxel_mm, np.inf))] += 1
         numbers = [blocks.numbers(length, size) for length, size in zip(grid.shape, sizes, strict=True)]
-        sums = blocks.survey(image, numbers)[0]
+        sums = blocks.sums(image, numbers)
         x, y, z = np.ix_(*map(np.bincount, numbers))
         firsts = (np.flatnonzero(np.diff(axis, prepend=-1)) for axis in numbers)
         axial = int(abs(grid.affine[2, :3] / grid.voxel_mm).argmax())
@@ -84,7 +84,7 @@ class Thumbnail:
         ends = (np.searchsorted(axis, (part.start, part.stop)) for axis, part in zip(self.blocks, box, strict=True))
         return tuple(slice(*pair) for pair in ends)
 
-    def enlarged(self, values: NDArray[np.uint8], box: Box = (slice(None),) * 3) -> NDArray[np.uint8]:
+    def enlarged(self, values: NDArray[np.uint8], box: Box = WHOLE) -> NDArray[np.uint8]:
         """For each voxel in a box of the image, the value of its block."""
         x, y, z = (axis[part] for axis, part in zip(self.blocks, box, strict=True))
         return values.T[np.ix_(z, y, x)].T

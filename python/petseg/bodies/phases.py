@@ -4,8 +4,7 @@ The noise is measured, not derived from durations and decay, so frame times are 
 activity, as the scanner's blur is, so that borders stay where they are.
 """
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -78,7 +77,7 @@ def survey(scan: Scan) -> Survey:
     numbers = [blocks.numbers(length, size) for length in scan.grid.shape]
     found = Survey(np.zeros(scan.grid.shape, np.float32, order="F"), numbers, [], [])
     durations = scan.timing.duration if scan.timing else np.ones(scan.n_frames)
-    for frame, weight in zip(scan.frames(), durations / durations.sum(), strict=True):
+    for frame, weight in zip(scan.frames(borrow=True), durations / durations.sum(), strict=True):
         activity, noise = blocks.survey(frame, numbers, found.mean, weight)
         found.thumbnails.append(activity)
         found.noise.append(_grouped(noise))
@@ -86,7 +85,7 @@ def survey(scan: Scan) -> Survey:
 
 
 def _grouped(thumbnail: NDArray[Any]) -> Volume:
-    return blocks.sums(thumbnail, [blocks.numbers(length, 3).tolist() for length in thumbnail.shape])
+    return blocks.sums(thumbnail, [blocks.numbers(length, 3) for length in thumbnail.shape])
 
 
 def pooling(found: Survey, body: Mask, timing: Timing | None) -> Pooling:
@@ -168,7 +167,7 @@ class Pooled(NamedTuple):
     Attributes:
         mask: The one given, less the voxels that are NaN throughout.
         curves: Shape (phases, voxels).
-        frames: Shape (frames, voxels), as in the scan. None if that is too large to keep.
+        frames: Shape (frames, voxels), as in the scan. None if it is too large to keep, or quicker to read again.
     """
 
     mask: Mask
@@ -178,14 +177,12 @@ class Pooled(NamedTuple):
 
 def pool(scan: Scan, mask: Mask, found: Pooling) -> Pooled:
     """Read the voxels in `mask`, in one pass."""
-    selection = features.select(scan, mask)
-    kept = None
-    frames: Iterable[NDArray[np.float32]] = gathered(scan, selection)
-    if 4 * selection.count * scan.n_frames <= _KEPT_BYTES:
-        frames = kept = np.empty((scan.n_frames, selection.count), np.float32)
-        deque(map(selection.gather, (frame.ravel("F") for frame in scan.frames()), kept), maxlen=0)
-    curves = np.zeros((found.phases[-1] + 1, selection.count), np.float32)
-    unseen = np.ones(selection.count, bool)
+    count, kept = np.count_nonzero(mask), None
+    frames: Iterable[NDArray[np.float32]] = features.voxel_frames(scan, mask)
+    if 4 * count * scan.n_frames <= _KEPT_BYTES and not scan.quick_parts:
+        frames = kept = np.fromiter(frames, (np.float32, (count,)), scan.n_frames)
+    curves = np.zeros((found.phases[-1] + 1, count), np.float32)
+    unseen = np.ones(count, bool)
     # For the phases with NaN: how much of the phase each voxel lacks.
     lacking: dict[int, NDArray[np.float32]] = {}
     shares = found.weights / found.scales[found.phases]
@@ -204,14 +201,6 @@ def pool(scan: Scan, mask: Mask, found: Pooling) -> Pooled:
         curves = _fill_phases(curves[:, ~unseen])
         kept = None if kept is None else kept[:, ~unseen]
     return Pooled(mask, curves, kept)
-
-
-def gathered(scan: Scan, selection: _core.Selection) -> Iterator[NDArray[np.float32]]:
-    """The selected voxels of each frame. Each array is written over by the next."""
-    values = np.empty(selection.count, np.float32)
-    for frame in scan.frames():
-        selection.gather(frame.ravel("F"), values)
-        yield values
 
 
 def _fill_phases(curves: NDArray[np.float32]) -> NDArray[np.float32]:

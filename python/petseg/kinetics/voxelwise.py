@@ -130,16 +130,14 @@ def _stream_patlak(
     membership: NDArray[np.uint8] | None,
 ) -> dict[str, Floats] | None:
     """Patlak's line is a weighted sum of the frames, so none of them is kept. None if a frame lacks a value."""
-    selection = features.select(scan, mask)
     (weights, offsets), *others = (Plot.of(zone.feed, frames, options).patlak_weights() for zone in zones)
     members = [np.flatnonzero(membership == zone) for zone in range(1, len(zones))]
-    values, lines = np.empty(selection.count, np.float32), np.empty((2, selection.count), np.float32)
+    lines = np.empty((2, np.count_nonzero(mask)), np.float32)
     lines[:] = offsets[:, None]
     own_lines = [np.repeat(own[:, None], len(voxels), axis=1) for (_, own), voxels in zip(others, members, strict=True)]
-    for index, frame in enumerate(scan.frames()):
-        if not selection.gather(frame.ravel("F"), values):
+    for index, values in enumerate(features.voxel_frames(scan, features.require_mask(scan, mask))):
+        if not np.isfinite(values).all():
             return None
-        del frame
         factor = frames.decay_factors[index]
         for line, weight in zip(lines, weights[:, index], strict=True):
             _core.accumulate(line, values, weight * factor)
@@ -163,11 +161,11 @@ def _slabs(offsets: NDArray[np.int64], n_frames: int) -> Iterator[range]:
 
 def _gather(scan: Scan, mask: Mask, slab: range) -> Floats:
     """The curves in some slices of the mask, shape (frames, voxels)."""
-    box = np.s_[:, :, slab.start : slab.stop]
-    selection = _core.Selection(mask[box].ravel("F"))
+    box = *features.bounding_box(mask)[:2], slice(slab.start, slab.stop)
+    selection = _core.Selection(mask[box].T)
     curves = np.empty((scan.n_frames, selection.count), np.float32)
-    for row, frame in zip(curves, scan.frames(), strict=True):
-        selection.gather(frame[box].ravel("F"), row)
+    for row, part in zip(curves, scan.parts(box), strict=True):
+        selection.gather(part.T, row)
     return curves
 
 

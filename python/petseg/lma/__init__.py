@@ -1,5 +1,8 @@
 """Local Means Analysis: from a scan to the hierarchy of its regions. docs/lma.md explains the method."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from petseg import regions
@@ -33,15 +36,23 @@ def analyse(scan: Scan, mask: Mask | None = None, anatomy: Segmentation | None =
 
 
 def build(
-    scan: Scan, bodies: Bodies, zones: Segmentation | None = None, finest: int = 0, parameters: Parameters = FITTED
+    scan: Scan,
+    bodies: Bodies,
+    zones: Segmentation | None = None,
+    finest: int = 0,
+    parameters: Parameters = FITTED,
+    *,
+    draft: Callable[[], parcels.Draft] | None = None,
 ) -> Hierarchy:
     """`analyse`, for a scan whose `bodies` have been read.
 
     `zones` are the organs that were found, or the user's anatomy. Each keeps its number, name, colour and cells.
+    `draft` gives the `parcels.draft` of these arguments, where that has been begun already.
     """
     with stage("Dividing the body into regions"):
         compartments = divide(bodies, zones)
-        found = parcels.find(bodies, compartments.runs, finest, parameters)
+        draft = draft or partial(parcels.draft, bodies, finest, parameters)
+        found = parcels.split(draft(), bodies, compartments.runs)
         legend = compartments.legend
         whole_of = np.array([legend.wholes.get(zone, 0) for zone in compartments.zones.tolist()], np.uint32)
         subjects, labels, wholes = (

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from petseg import _core
 from petseg.bodies import Bodies
-from petseg.features import bounding_box
+from petseg.features import paint
 from petseg.lma import resolution
 from petseg.lma.graph import Graph
-from petseg.lma.parameters import Parameters
+from petseg.lma.parameters import FITTED, Parameters
 from petseg.model.runs import Runs
 
 
@@ -35,34 +35,43 @@ class Parcels(NamedTuple):
     suitable: int
 
 
-def find(bodies: Bodies, compartments: Runs, finest: int, parameters: Parameters) -> Parcels:
-    """At least `finest` parcels, if there are that many voxels. `compartments` is an image with 0 in the air."""
-    box = bounding_box(bodies.mask)
-    inside = np.asfortranarray(bodies.mask[box])
-    grid = resolution.working_grid(bodies.mean[box], inside, bodies.grid.voxel_mm, finest)
+class Draft(NamedTuple):
+    """The parcels on the working grid, before any zone divides them, and how many regions suit the image."""
+
+    cells: _core.LmaDraft
+    suitable: int
+
+
+def draft(bodies: Bodies, finest: int = 0, parameters: Parameters = FITTED) -> Draft:
+    """At least `finest` parcels, if there are that many voxels."""
+    inside = np.asfortranarray(bodies.mask[bodies.box])
+    grid = resolution.working_grid(bodies.mean, inside, bodies.grid.voxel_mm, finest)
     cells = bodies.curves.shape[1] / grid.voxels_per_cell
     count = max(int(cells / parameters.cells_per_parcel), parameters.least_parcels, 2 * finest)
-    subjects = int(bodies.subjects[box].max())
-    suitable = subjects * _suitable(cells / np.prod(grid.fwhm) / subjects)
-
-    in_body = compartments.values > 0
-    image = np.zeros(inside.shape, np.uint32, order="F")
-    image.T[inside.T] = np.repeat(compartments.values[in_body], compartments.lengths[in_body])
-    of_voxels, organs, arrays = _core.lma_parcels(
-        image.T,
-        bodies.curves if subjects == 1 else _at_equal_doses(bodies),
+    suitable = bodies.count * _suitable(cells / np.prod(grid.fwhm) / bodies.count)
+    found = _core.LmaDraft(
+        inside.T,
+        np.ascontiguousarray(bodies.curves if bodies.count == 1 else _at_equal_doses(bodies)),
         grid.cells[::-1],
         grid.sigma[::-1],
         asdict(parameters.voxelwise),
         (count, asdict(parameters.parcels)),
         (suitable, asdict(parameters.organs(len(bodies.curves)))),
     )
+    return Draft(found, suitable)
+
+
+def split(whole: Draft, bodies: Bodies, compartments: Runs) -> Parcels:
+    """Divide the draft's parcels at the borders of the `compartments`, an image with 0 in the air."""
+    in_body = compartments.values > 0
+    image = paint(bodies.mask[bodies.box], np.repeat(compartments.values[in_body], compartments.lengths[in_body]))
+    of_voxels, organs, arrays = whole.cells.split(image.T)
     del image
-    runs = _runs_within(compartments, of_voxels)
+    runs = compartments.filled(of_voxels + 1)
     voxels = np.zeros(len(organs) + 1, np.int64)
     voxels[runs.values] = runs.ends - 1
     places = np.transpose(np.unravel_index(voxels[1:], bodies.grid.shape, "F")) * bodies.grid.voxel_mm
-    return Parcels(of_voxels, runs, Graph(*arrays, places), compartments.at(voxels[1:]), organs, suitable)
+    return Parcels(of_voxels, runs, Graph(*arrays, places), compartments.at(voxels[1:]), organs, whole.suitable)
 
 
 def _suitable(elements: float) -> int:
@@ -77,16 +86,3 @@ def _at_equal_doses(bodies: Bodies) -> NDArray[np.float32]:
     factors = np.ones(max(medians) + 1, np.float32)
     factors[list(medians)] = [max(medians.values()) / median if median else 1 for median in medians.values()]
     return bodies.curves * factors[subjects]
-
-
-def _runs_within(body: Runs, parcels: NDArray[np.uint32]) -> Runs:
-    """The image of 1 + `parcels`, which lists the voxels that are not 0 in `body`. It is never decoded."""
-    in_air = body.values == 0
-    stops = np.cumsum(body.lengths[~in_air], dtype=np.int64)
-    is_last = np.append(parcels[1:] != parcels[:-1], True)
-    is_last[stops - 1] = True
-    last = np.flatnonzero(is_last)
-    air_before = body.ends[~in_air] - stops
-    ends = last + 1 + air_before[stops.searchsorted(last, "right")]
-    gaps = ends.searchsorted(body.ends[in_air])
-    return Runs.of(np.insert(parcels[last] + 1, gaps, 0), np.insert(ends, gaps, body.ends[in_air]).astype(np.uint32))

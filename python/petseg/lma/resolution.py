@@ -48,9 +48,7 @@ def working_grid(mean: Volume, body: Mask, voxel_mm: NDArray[np.float64], least_
     cells = [_cells(mean, axis, size) for axis, size in enumerate(sizes)]
     if sizes.max() > 1:
         # The mean over a cell blurs too, so look again at what the analysis will see.
-        pooled, inside = (
-            blocks.survey(np.asfortranarray(image, np.float32), [*map(np.array, cells)])[0] for image in (mean, body)
-        )
+        pooled, inside = (blocks.sums(image, [*map(np.array, cells)]) for image in (mean, body))
         sigma = blur_mm(pooled, inside > 0, voxel_mm * sizes) / (voxel_mm * sizes)
     return WorkingGrid(cells, int(sizes.prod()), np.clip(sigma, *_SIGMA).tolist())
 

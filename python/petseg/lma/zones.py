@@ -38,7 +38,7 @@ class Compartments(NamedTuple):
 
 def divide(bodies: Outlines, given: Segmentation | None) -> Compartments:
     """Lay the `given` zones over the bodies. A zone that reaches into further subjects gets a new number in each."""
-    body = Runs.of(bodies.subjects)
+    body = bodies.runs
     if given is None or not given.sizes:
         subjects = np.arange(body.values.max() + 1, dtype=np.uint32)
         return Compartments(body, subjects, np.zeros_like(subjects), Legend())

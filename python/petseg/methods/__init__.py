@@ -1,8 +1,13 @@
 """The table of methods."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
+from petseg._base import runtime
 from petseg._base.extras import require
+from petseg.bodies import Outlines
 from petseg.methods import lma, supervised
 from petseg.methods.clustering import parcels, preprocessing, spatial, steps, voxels
 from petseg.methods.clustering.preprocessing import STEPS, TUNING
@@ -51,6 +56,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 """What each preset puts in the place of a method's defaults. None leaves the value to the estimator."""
+
+
+def head_start(method: Method, bodies: Outlines, settings: Settings) -> AbstractContextManager[Callable[[], Any]]:
+    """Begin the method beside a `with` block, whose search for organs leaves CPUs idle. It gives `Task.begun`."""
+    if isinstance(method, OnImage) and method.begin:
+        return runtime.meanwhile(partial(method.begin, bodies, settings))
+    return nullcontext(lambda: None)
 
 
 def run(method: Method, task: Task) -> Outcome:

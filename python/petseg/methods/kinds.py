@@ -56,6 +56,7 @@ class Task:
         zones: The organs or the user's anatomy, whose borders no region may cross.
         guides: What the user gave.
         memory: What earlier runs on this scan have computed.
+        begun: Waits for what the method has computed while the zones were sought, and hands it over.
     """
 
     scan: Scan
@@ -65,6 +66,7 @@ class Task:
     zones: Segmentation | None = None
     guides: Guides = Guides()  # noqa: RUF009 - it is a tuple
     memory: Memory = FORGETFUL
+    begun: Callable[[], Any] = lambda: None
 
     @property
     def pooled(self) -> Bodies:
@@ -201,11 +203,12 @@ class OnGrid(_Traits):
 
 @dataclass(frozen=True)
 class OnImage:
-    """Does all its own work, from the scan."""
+    """Does all its own work, from the scan. `begin` does the part that needs no zones, while those are sought."""
 
     run: Callable[[Task], Outcome]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     needs: tuple[str, ...] = ()
+    begin: Callable[[Any, Settings], Any] | None = None
 
 
 Clustering = OnPoints | OnGrid

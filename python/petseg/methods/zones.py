@@ -7,10 +7,12 @@ import numpy as np
 from petseg import organs, spots
 from petseg._base.runtime import stage
 from petseg.bodies import Bodies
-from petseg.features import bounding_box
 from petseg.model.segmentation import Segmentation
-from petseg.organs import Pose, parts
+from petseg.organs import Organs, Pose, parts
 from petseg.organs.names import NUMBERS_PER_SUBJECT
+
+_AIR_MM = 30
+"""The organs are sought in a box with this much air around the bodies, which is far smaller than most scans."""
 
 
 class Zones(NamedTuple):
@@ -22,16 +24,11 @@ class Zones(NamedTuple):
 
 def find(bodies: Bodies) -> Zones:
     """The organs under their fixed numbers, and after those the hot spots."""
-    with stage("Finding the organs"):
-        whole = parts.add(bodies, organs.find(bodies))
-    hot = spots.label(bodies, whole)
+    whole, tight = _organs(bodies), bodies.cropped(0)
+    in_spots = spots.label(tight, whole).T[tight.mask.T]
     reserved = NUMBERS_PER_SUBJECT * bodies.count if whole.found else 0
-    box = bounding_box(bodies.mask)
-    in_spot = hot[box] > 0
-    spot_names = {reserved + spot: f"hot_spot_{spot}" for spot in range(1, int(hot[box].max()) + 1)}
-    # The organs' image is written in place, since one of this size may take a quarter of a gigabyte.
-    labels = whole.labels
-    labels[box][in_spot] = hot[box][in_spot] + np.uint32(reserved)
+    spot_names = {reserved + spot: f"hot_spot_{spot}" for spot in range(1, int(in_spots.max()) + 1)}
+    labels = np.where(in_spots > 0, in_spots + np.uint32(reserved), whole.labels.T[tight.mask.T])
 
     found = whole.found
     names = {label: organ.name for label, organ in found.items()} | spot_names
@@ -40,4 +37,14 @@ def find(bodies: Bodies) -> Zones:
         "organ": {label: organ.organ for label, organ in found.items()},
         "evidence": {label: str(organ.evidence) for label, organ in found.items()},
     }
-    return Zones(Segmentation(labels, bodies.grid, names, colors, columns=columns) if names else None, whole.poses)
+    if not names:
+        return Zones(None, whole.poses)
+    runs = bodies.runs.filled(labels)
+    return Zones(Segmentation(None, bodies.grid, names, colors, columns=columns, runs=runs), whole.poses)
+
+
+def _organs(bodies: Bodies) -> Organs:
+    """The organs and their parts, in the bodies' box."""
+    with stage("Finding the organs"):
+        near = bodies.cropped(_AIR_MM)
+        return parts.add(near, organs.find(near)).cropped(near.box)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from petseg._base.arrays import Box
 from petseg._core import PetsegError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -99,6 +100,13 @@ class Grid:
     @property
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    def cropped(self, box: Box) -> "Grid":
+        """The grid of the voxels in `box`."""
+        affine = self.affine.copy()
+        affine[:, 3] = affine @ [*(side.start for side in box), 1]
+        x, y, z = (side.stop - side.start for side in box)
+        return Grid((x, y, z), affine, self.oriented)
 
     def matches(self, other: "Grid") -> bool:
         """Whether the voxels of both coincide, to within what a NIfTI header's float32 keeps."""

@@ -50,7 +50,8 @@ def components(labels: ArrayLike, connectivity: int = 6) -> Labels:
         labels: A label image or a mask, shape (x, y, z). 0 stays 0.
         connectivity: Voxels touch at a face (6), also at an edge (18), or also at a corner (26).
     """
-    image = as_volume(labels)
+    array = np.asarray(labels)
+    image = np.asfortranarray(array) if array.dtype == bool and array.ndim == 3 else as_volume(array)
     pieces = np.zeros(image.shape, np.uint32, order="F")
     _core.connected_components(image.T, connectivity, pieces.T)
     return pieces
@@ -83,6 +84,11 @@ class LabelMap:
         image = self.runs.image(self.grid.shape)
         image.flags.writeable = False
         return image
+
+    @property
+    def narrow_labels(self) -> NDArray[np.unsignedinteger]:
+        """`labels` in the smallest type that holds them. They are decoded anew each time."""
+        return self.runs.image(self.grid.shape, np.min_scalar_type(self.runs.values.max()))
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -63,6 +63,18 @@ class Runs:
         """The values of voxels that are counted in Fortran order."""
         return self.values[self.ends.searchsorted(np.asarray(voxels, np.uint32), "right")]
 
+    def filled(self, values: NDArray[np.uint32]) -> "Runs":
+        """The image in which the voxels that are not 0 have these `values`, in their order. It is never decoded."""
+        is_zero = self.values == 0
+        stops = np.cumsum(self.lengths[~is_zero], dtype=np.int64)
+        is_last = np.append(values[1:] != values[:-1], True)
+        is_last[stops - 1] = True
+        last = np.flatnonzero(is_last)
+        zeros_before = self.ends[~is_zero] - stops
+        ends = last + 1 + zeros_before[stops.searchsorted(last, "right")]
+        gaps = ends.searchsorted(self.ends[is_zero])
+        return Runs.of(np.insert(values[last], gaps, 0), np.insert(ends, gaps, self.ends[is_zero]).astype(np.uint32))
+
     def mapped(self, numbers: dict[int, int]) -> "Runs":
         """With the values in `numbers` replaced, and the others as they are."""
         table = np.arange(max([int(self.values.max()), *numbers]) + 1, dtype=np.uint32)

@@ -42,6 +42,7 @@ def find(bodies: Bodies, parameters: Parameters = PARAMETERS) -> Organs:
     organs = Organs.none(bodies.grid)
     for subject in subjects(bodies):
         _add_subject(organs, subject, parameters)
+    prior.forget()
     return organs
 
 

@@ -1,12 +1,13 @@
 """The organs that were found in a scan, and how each subject lies, as plain values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from petseg._base.arrays import Box
 from petseg.model.grid import Grid
-from petseg.model.segmentation import Labels
 from petseg.organs import names
 
 __all__ = ["Direction", "Evidence", "Organ", "Organs", "Pose", "Species"]
@@ -73,14 +74,17 @@ class Organs:
         poses: The pose of each subject in which an organ was found.
     """
 
-    labels: Labels = field(repr=False)
+    labels: NDArray[np.uint16] = field(repr=False)
     grid: Grid
     found: dict[int, Organ] = field(default_factory=dict)
     poses: dict[int, Pose] = field(default_factory=dict)
 
     @classmethod
     def none(cls, grid: Grid) -> "Organs":
-        return cls(np.zeros(grid.shape, np.uint32, order="F"), grid)
+        return cls(np.zeros(grid.shape, np.uint16, order="F"), grid)
+
+    def cropped(self, box: Box) -> "Organs":
+        return replace(self, labels=np.asfortranarray(self.labels[box]), grid=self.grid.cropped(box))
 
     def numbers(self, *organs: str, subject: int | None = None) -> list[int]:
         """The labels of these whole organs and of their parts, in one subject or in all."""

@@ -1,6 +1,8 @@
 """Placing the prior on a subject in any pose, by a search on the likelihood."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -53,7 +55,7 @@ class Placement:
         signs = np.array([self.values[_MIRROR], 1, self.values[_HEAD]], np.float64)
         return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) * signs[:, None]
 
-    @property
+    @cached_property
     def pose(self) -> tuple[float, float, int]:
         """The two signs, and the roll in quarter turns."""
         roll, mirror, head = self.values[[_ROLL, _MIRROR, _HEAD]].tolist()
@@ -137,10 +139,10 @@ def _starts(voxels: WorkingVoxels, species: Species, head_only: bool) -> list[Fl
 
 def _leading(ranked: list[Placement], per_pose: int) -> list[Floats]:
     """The values of the first few placements in each pose, in their order."""
-    counts: dict[tuple[float, float, int], int] = {}
+    counts: Counter[tuple[float, float, int]] = Counter()
     kept = []
     for one in ranked:
-        counts[one.pose] = counts.get(one.pose, 0) + 1
+        counts[one.pose] += 1
         if counts[one.pose] <= per_pose:
             kept.append(one.values)
     return kept

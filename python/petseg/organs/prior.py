@@ -15,7 +15,7 @@ from petseg import _core
 from petseg._base.arrays import Doubles, Floats
 from petseg.organs.found import Species
 
-__all__ = ["CLASSES", "INDEX", "ORGANS", "PAIRED", "atlas", "draw", "landmarks", "probabilities", "shares"]
+__all__ = ["CLASSES", "INDEX", "ORGANS", "PAIRED", "atlas", "draw", "forget", "landmarks", "probabilities", "shares"]
 
 ORGANS = ("brain", "bladder", "kidneys", "heart", "spleen", "liver", "lungs")
 PAIRED = ("kidneys", "lungs")
@@ -93,6 +93,12 @@ def probabilities(drawn: Floats, blur_mm: float, leak: float) -> _core.Atlas:
 def atlas(species: Species, blur_mm: float, leak: float) -> _core.Atlas:
     """The probabilities of a species, which are kept for the next step and the next animal."""
     return probabilities(shares(species), blur_mm, leak)
+
+
+def forget() -> None:
+    """Free the grids that are kept, which take 50 MB and are quick to draw again."""
+    shares.cache_clear()
+    atlas.cache_clear()
 
 
 class Landmarks(NamedTuple):

@@ -6,7 +6,7 @@ surroundings, and moved there in the prior.
 
 import numpy as np
 
-from petseg import filters
+from petseg import filters, morphology
 from petseg._base.arrays import Floats
 from petseg.features import Mask, bounding_box
 from petseg.organs import prior
@@ -63,25 +63,23 @@ def _pieces(share: Floats, is_paired: bool, in_view: Mask) -> list[Floats]:
 
 def _contrasts(image: Floats, piece: Floats) -> Floats:
     """For each shift of `piece`, the image's mean in it less that in a shell around it."""
-    from scipy import fft
-
     box = bounding_box(piece > 0.1)
     inside = np.pad(piece[box], _SHELL)
     shell = filters.gaussian(inside, 1.5) * (inside < 0.1)
     kernel = inside / inside.sum() - shell / shell.sum()
     sides = zip(box, _REACH + _SHELL, SHAPE, strict=True)
     patch = image[np.ix_(*(np.arange(side.start - far, side.stop + far).clip(0, n - 1) for side, far, n in sides))]
-    shape = [fft.next_fast_len(n, real=True) for n in patch.shape]
-    correlation = fft.irfftn(fft.rfftn(patch, shape) * fft.rfftn(kernel, shape).conj(), shape)
+    # Multiples of four keep the transforms quick.
+    shape, axes = [n + -n % 4 for n in patch.shape], (0, 1, 2)
+    spectrum = np.fft.rfftn(patch, shape, axes) * np.conj(np.fft.rfftn(kernel, shape, axes))
+    correlation = np.fft.irfftn(spectrum, shape, axes).astype(np.float32, copy=False)
     return correlation[tuple(slice(n) for n in _SHIFTS.shape[:3])]
 
 
 def _best(merits: list[Floats]) -> list[tuple[int, ...]]:
     """Each piece's best shift near the one that suits all of them."""
-    from scipy.ndimage import maximum_filter
-
     shifts = _SHIFTS.reshape(-1, 3)
-    together = np.prod([maximum_filter(merit, 2 * _SLACK + 1).clip(0) for merit in merits], axis=0)
+    together = np.prod([morphology.dilated(merit, _SLACK).clip(0) for merit in merits], axis=0)
     allowed = (abs(shifts - shifts[together.argmax()]) <= _SLACK).all(axis=1)
     return [tuple(shifts[(merit.ravel() * allowed).argmax()]) for merit in merits]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from petseg import _core
 from petseg._core import PetsegError
-from petseg.model.scan import Scan, Volume
+from petseg.model.scan import Scan, Selective, Volume
 from petseg.model.settings import SettingsError
 from petseg.model.timing import Timing
 
@@ -66,7 +66,10 @@ def select(scan: Scan, frames: range) -> Scan:
     return replace(
         scan,
         n_frames=len(frames),
-        read=lambda: islice(scan.read(), frames.start, frames.stop),
+        read=Selective(
+            lambda: islice(scan.read(), frames.start, frames.stop),
+            lambda some, box: scan.read_parts(frames[some.start : some.stop], box),
+        ),
         timing=scan.timing and Timing(scan.timing.start[span], scan.timing.duration[span]),
         slice_times=None if scan.slice_times is None else scan.slice_times[:, span],
     )
@@ -97,7 +100,7 @@ def mean(scan: Scan) -> Scan:
         total = np.zeros(scan.grid.shape, np.float32, order="F")
         shares = timing.duration / timing.duration.sum()
         measured: float | NDArray[np.floating] = 1.0
-        for frame, share in zip(scan.frames(), shares, strict=True):
+        for frame, share in zip(scan.frames(borrow=True), shares, strict=True):
             _core.accumulate(total.ravel("F"), frame.ravel("F"), share)
             if not (known := np.isfinite(frame)).all():
                 measured = measured - np.float32(share) * ~known

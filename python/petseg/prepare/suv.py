@@ -18,7 +18,7 @@ from petseg._base.units import (
     tidy_units,
 )
 from petseg._core import PetsegError
-from petseg.model.scan import Scan, Subject, Volume
+from petseg.model.scan import Scan, Selective, Subject, Volume, parts_of
 from petseg.prepare.suv_bounds import check_suv
 
 __all__ = ["SUV_UNITS", "SuvFacts", "SuvOptions", "in_suv", "require_one_subject", "scaled", "suv_facts", "to_suv"]
@@ -140,9 +140,13 @@ def require_one_subject(scan: Scan, subjects: int) -> None:
 def scaled(scan: Scan, per_slice: NDArray[np.float32]) -> Scan:
     """The scan in SUV, by factors of shape (frames, z) that `to_suv` has worked out."""
 
-    def read() -> Iterator[Volume]:
-        return (np.multiply(frame, factor, order="F") for frame, factor in zip(scan.read(), per_slice, strict=True))
+    def times(frames: Iterator[Volume], factors: NDArray[np.float32]) -> Iterator[Volume]:
+        return (np.multiply(frame, factor, order="F") for frame, factor in zip(frames, factors, strict=True))
 
+    read = Selective(
+        lambda: times(scan.read(), per_slice),
+        lambda frames, box: times(scan.read_parts(frames, box), per_slice[frames.start : frames.stop, box[2]]),
+    )
     return replace(scan, read=read, units=SUV_UNITS, suv_factors=per_slice)
 
 
@@ -159,7 +163,7 @@ def _checked(suv: Scan, weight_kg: float, dose_mbq: float) -> Scan:
                 passed = True
             yield frame
 
-    return replace(suv, read=read)
+    return replace(suv, read=Selective(read, lambda frames, box: parts_of(suv.read if passed else read, frames, box)))
 
 
 def _with_given(scan: Scan, weight_kg: float | None, dose_mbq: float | None) -> Scan:

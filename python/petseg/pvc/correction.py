@@ -164,7 +164,9 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
 def inner_labels(segmentation: Segmentation, options: Options) -> Labels:
     """The labels of only those voxels that `correct` averages with these options."""
     domains = Domains.around(segmentation, options.fwhm_voxels(segmentation.grid))
-    return segmentation.labels * (domains.inner(options.inner_percent / 100) > 0)
+    labels = segmentation.labels.copy("F")
+    labels[domains.box] *= domains.inner(options.inner_percent / 100) > 0
+    return labels
 
 
 def _check(scan: Scan, segmentation: Segmentation) -> None:
@@ -185,17 +187,16 @@ def _measure(
     """The regions' plain sums, each domain's mean over `samples`, and `samples` less the voxels that are always NaN."""
     sampled, flat = _core.Regions(samples.ravel("F")), samples.ravel("F")
     columns = np.array(sampled.labels) - 1
-    # In plain GTM the first domains' sums are the regions' already.
-    whole = _core.Regions(segmentation.labels.ravel("F")) if blur or samples is not domains.image else None
+    # In plain GTM the samples are the whole domains already.
+    whole = _core.Regions(domains.image.ravel("F")) if blur or samples is not domains.image else None
     means, plain = np.full((scan.n_frames, domains.count - 1), np.nan), []
     blind = np.empty(0, np.intp)
-    for index, frame in enumerate(scan.frames()):
+    for index, frame in enumerate(map(np.asfortranarray, scan.parts(domains.box))):
         values = (gaussian(frame, domains.sigma) if blur else frame).ravel("F")
         sums, counts = map(np.array, sampled.sums(values))
         means[index, columns[counts > 0]] = sums[counts > 0] / counts[counts > 0]
-        plain.append(
-            whole.sums(frame.ravel("F")) if whole else (sums[: domains.n_regions], counts[: domains.n_regions])
-        )
+        of_domains = whole.sums(frame.ravel("F")) if whole else (sums, counts)
+        plain.append([values[: domains.n_regions] for values in of_domains])
         if index == 0 and (counts < sampled.sizes).any():
             blind = np.flatnonzero(~np.isfinite(values) & (flat > 0))
         blind = blind[~np.isfinite(values[blind])]

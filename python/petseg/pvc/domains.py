@@ -5,12 +5,14 @@ wrong nearly everywhere. So each region gets surroundings of its own: layers of 
 be they tissue or air. Regions and layers are the domains, as Rousset calls them, each with one unknown level.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from petseg import _core
+from petseg._base.arrays import Box
+from petseg.features import around, bounding_box
 from petseg.filters import SIGMA_PER_FWHM
 from petseg.model.segmentation import Labels, Segmentation
 
@@ -26,21 +28,29 @@ class Domains:
     """A volume divided for correction.
 
     Attributes:
-        image: 1 to `n_regions` are the regions in label order, then come their layers; 0 is too far away to matter.
+        shape: The grid's.
+        box: The part of the grid that holds the domains, and all that their blur reaches.
+        image: Of that box. 1 to `n_regions` are the regions in label order, and then come their layers.
+            0 is too far away to matter.
         n_regions: How many regions have voxels.
         sigma: The blur along x, y and z, in voxels.
     """
 
+    shape: tuple[int, int, int]
+    box: Box
     image: Labels
     n_regions: int
     sigma: NDArray[np.float64]
 
     @classmethod
     def around(cls, segmentation: Segmentation, fwhm_voxels: NDArray[np.float64]) -> "Domains":
-        image = np.zeros(segmentation.labels.shape, np.uint32, order="F")
-        thickness = np.maximum(fwhm_voxels, 1)[::-1].tolist()
-        _core.surround(segmentation.labels.T, list(segmentation.sizes), thickness, LAYERS, image.T)
-        return cls(image, len(segmentation.sizes), fwhm_voxels * SIGMA_PER_FWHM)
+        whole, shape = segmentation.narrow_labels, segmentation.shape
+        thickness, sigma = np.maximum(fwhm_voxels, 1), fwhm_voxels * SIGMA_PER_FWHM
+        box = around(bounding_box(whole > 0), np.floor(LAYERS * thickness) + np.floor(4 * sigma + 0.5), shape)
+        labels = np.asfortranarray(whole[box], np.uint32)
+        image = np.zeros(labels.shape, np.uint32, order="F")
+        _core.surround(labels.T, list(segmentation.sizes), thickness[::-1].tolist(), LAYERS, image.T)
+        return cls(shape, box, image, len(segmentation.sizes), sigma)
 
     @property
     def count(self) -> int:
@@ -82,8 +92,13 @@ class Domains:
         """Row i is the share that each of the `known` domains has in the wide neighbourhood of domain i."""
         sigma = SURROUNDINGS * self.sigma / SIGMA_PER_FWHM
         step = np.maximum(sigma / 2, 1).astype(int)
-        coarse = np.asfortranarray(self.image[:: step[0], :: step[1], :: step[2]])
-        spread = Domains(coarse, self.n_regions, sigma / step).spread(coarse)[np.ix_(known, known)]
+        corner, stop = np.array([(side.start, side.stop) for side in self.box]).T
+        sampled = self.image[tuple(map(slice, -corner % step, stop, step))]
+        # The wide blur must be reflected at the scan's edges, and not at the box's.
+        before = -(-corner // step)
+        after = -(-np.array(self.shape) // step) - before - sampled.shape
+        coarse = np.asfortranarray(np.pad(sampled, np.column_stack([before, after])))
+        spread = replace(self, image=coarse, sigma=sigma / step).spread(coarse)[np.ix_(known, known)]
         # A domain too small for the coarse grid is its own neighbourhood.
         spread += 1e-9 * np.eye(len(known))
         return spread / spread.sum(axis=1, keepdims=True)

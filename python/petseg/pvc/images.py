@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from petseg import _core
 from petseg._base.arrays import Doubles
-from petseg.features import bounding_box
 from petseg.filters import gaussian
 from petseg.model.scan import Scan, Volume
 from petseg.pvc.domains import Domains
@@ -28,15 +27,13 @@ class Sharpener:
 
     def __init__(self, domains: Domains, transfer: Doubles) -> None:
         self._sigma, self._n_regions, self._transfer = domains.sigma, domains.n_regions, transfer
-        self._box = bounding_box(domains.image > 0, len(_core.gaussian_taps(domains.sigma.max())) // 2)
-        self._domains = domains.image[self._box].ravel("F")
+        self._box, self._domains = domains.box, domains.image.ravel("F")
         self._regions = _core.Regions(self._domains)
 
     def correct(self, scan: Scan, levels: Doubles, free: NDArray[np.bool_] | None) -> tuple[Doubles, Scan]:
         """The regions' means in the corrected image, and that image. Yang's method iterates the `free` regions."""
         levels, means = levels.copy(), []
-        for frame, own in zip(scan.frames(), levels, strict=True):
-            part = np.asfortranarray(frame[self._box])
+        for part, own in zip(map(np.asfortranarray, scan.parts(self._box)), levels, strict=True):
             means.append(self._means(self._sharpen(part, own)) if free is None else self._converge(part, own, free))
         return np.array(means), self._scan(scan, levels)
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from petseg import _core
 from petseg._base.arrays import Box, Doubles
 from petseg.features import bounding_box
+from petseg.filters import block_means
 from petseg.model.curves import Curves
-from petseg.model.scan import Scan, Volume
-from petseg.model.segmentation import Labels, Segmentation
+from petseg.model.scan import Scan, Selective, Volume
+from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
 from petseg.qc import checks
 
@@ -93,7 +94,7 @@ class Watcher:
     """Looks at the frames in the first pass that anyone makes over its `scan`."""
 
     def __init__(self, scan: Scan) -> None:
-        self.scan = replace(scan, read=self._read)
+        self.scan = replace(scan, read=Selective(self._read, scan.read_parts))
         self._source = scan
         self._step = block_step(scan.grid.shape, scan.grid.voxel_mm, _IMAGE_VOXELS)
         shape = tuple(-(-np.array(scan.grid.shape) // self._step))
@@ -107,16 +108,17 @@ class Watcher:
     def _read(self) -> Iterator[Volume]:
         for index, frame in enumerate(self._source.read()):
             if index == len(self._thumbnails):
-                reduced, period = _reduce(frame, self._step), self._periods[index]
+                reduced = frame if (self._step == 1).all() else block_means(frame, self._step)
+                period = self._periods[index]
                 weight = self._durations[index] / self._durations[self._periods == period].sum()
                 _core.accumulate(self._means[period].ravel("F"), reduced.ravel("F"), weight)
-                self._thumbnails.append(_reduce(reduced, self._coarse))
+                self._thumbnails.append(block_means(reduced, self._coarse))
             yield frame
 
-    def overview(self, labels: Labels, poses: Mapping[int, Any] | None = None) -> Overview:
+    def overview(self, labels: NDArray[np.unsignedinteger], poses: Mapping[int, Any] | None = None) -> Overview:
         """What was seen, with the grey scale fitted to the labelled voxels. Reads the scan if nobody has."""
         if len(self._thumbnails) < self.scan.n_frames:
-            deque(self.scan.frames(), maxlen=0)
+            deque(self.scan.frames(borrow=True), maxlen=0)
         frames, block_mm = np.array(self._thumbnails), self.scan.grid.voxel_mm * self._step * self._coarse
         found = checks.empty_frames(frames) + checks.motion(frames, block_mm, self.scan)
         plain = tuple(_plain(subject, pose) for subject, pose in sorted((poses or {}).items()))
@@ -168,12 +170,14 @@ def painted(segmentation: Segmentation, curves: Curves) -> Overview:
     return _shown({"Each region's mean": image}, segmentation.labels, step, (note,))
 
 
-def _shown(images: dict[str, Volume], labels: Labels, step: NDArray[np.int64], warnings: tuple[str, ...]) -> Overview:
+def _shown(
+    images: dict[str, Volume], labels: NDArray[np.unsignedinteger], step: NDArray[np.int64], warnings: tuple[str, ...]
+) -> Overview:
     """The first of `images` decides the crop."""
     mean = next(iter(images.values()))
     labelled = labels[_every(step)] > 0
     # Blocks average out the noise in the air, and find what of the subject lies outside the regions.
-    coarse = _reduce(mean, np.full(3, 4))
+    coarse = block_means(mean, np.full(3, 4))
     active = coarse > max(float(coarse.mean()), 0)
     boxes = [tuple(slice(4 * s.start, 4 * s.stop) for s in bounding_box(active))] if active.any() else []
     box = enclosing(boxes + ([bounding_box(labelled, 3)] if labelled.any() else []), mean.shape)
@@ -222,11 +226,3 @@ def block_step(shape: tuple[int, ...], voxel_mm: NDArray[np.float64], most: int,
     while np.ceil(np.divide(shape, step)).prod() > most:
         step[np.argmin(np.where(step < shape, step * voxel_mm, np.inf))] += 1
     return step
-
-
-def _reduce(image: Volume, step: NDArray[np.int64]) -> Volume:
-    if (step == 1).all():
-        return image
-    means = np.empty(-(-np.array(image.shape) // step), np.float32, order="F")
-    _core.block_means(np.asfortranarray(image, np.float32).T, step[::-1].tolist(), means.T)
-    return means

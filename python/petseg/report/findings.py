@@ -44,5 +44,5 @@ def overview_of(result: Findings) -> Overview:
     if result.overview:
         return result.overview
     if result.scan:
-        return Watcher(result.scan).overview(result.segmentation.labels)
+        return Watcher(result.scan).overview(result.segmentation.narrow_labels)
     return painted(result.segmentation, result.curves)

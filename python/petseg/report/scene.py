@@ -74,7 +74,7 @@ class Scene:
         self.segmentation, self.listing = result.segmentation, RegionRows(result)
         self._featured = sorted(e.labels[0] for e in (self.listing.charted if only_organs else self.listing.featured))
         self._is_main = np.isin(self._featured, [entry.labels[0] for entry in self.listing.charted])
-        grid, labels, overview = self.segmentation.grid, self.segmentation.labels, overview_of(result)
+        grid, labels, overview = self.segmentation.grid, self.segmentation.narrow_labels, overview_of(result)
         self.orientation = orientation(grid, overview)
         order, flips = self.orientation[:2]
         # An edit may have taken a region beyond the overview's crop.
@@ -174,7 +174,7 @@ class Scene:
         codes = mean.values.transpose(plane.axes)[:, int((index - mean.start[axis]) // mean.step[axis])]
         image, labels = np.array(self._grey(plane, codes).convert("RGB")), self.labels.transpose(plane.axes)[:, index]
         large = np.empty(image.shape[:2], np.uint32)
-        _core.enlarge_labels(labels, large)
+        _core.enlarge_labels(labels.astype(np.uint32), large)
         border = np.zeros(large.shape, bool)
         # Wider lines where the voxels leave room for them.
         gap = 2 if large.size > 16 * labels.size else 1
@@ -194,7 +194,7 @@ class Scene:
     def _sampled(self) -> Blocks:
         every = block_step(self.labels.shape, self.voxel_mm, _SAMPLED_VOXELS)
         sampled = Blocks(self.labels, np.zeros(3), np.ones(3, np.int64)).sampled(every)
-        return sampled._replace(values=np.ascontiguousarray(sampled.values))
+        return sampled._replace(values=np.ascontiguousarray(sampled.values, np.uint32))
 
     @cached_property
     def _thickness(self) -> dict[Plane, NDArray[np.uint16]]:
@@ -203,7 +203,7 @@ class Scene:
         for plane in self.views:
             labels = self._sampled.values.transpose(plane.axes)
             found[plane] = np.zeros((labels.shape[0], len(self._featured), labels.shape[2]), np.uint16)
-            _core.thickness(labels, self._featured, 1, found[plane])
+            _core.thickness(labels, self._featured, found[plane])
         return found
 
     def _grey(self, plane: Plane, codes: NDArray[np.uint8]) -> Image.Image:

@@ -1,18 +1,16 @@
 """Hot spots: finding them, outlining them, and measuring them as lesions. docs/lesions.md explains the method."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from petseg import features
+from petseg import _core, features
 from petseg._base.arrays import Doubles, Floats
 from petseg._base.runtime import stage
 from petseg.bodies import Bodies
 from petseg.features import Mask
-from petseg.model.grid import Grid
 from petseg.model.scan import Volume
-from petseg.model.segmentation import Labels
 from petseg.organs.found import Organs
 from petseg.spots.foci import Search, Spot
 from petseg.spots.parameters import PARAMETERS, Parameters
@@ -22,7 +20,9 @@ from petseg.spots.shapes import Patch
 __all__ = ["label"]
 
 
-def label(bodies: Bodies, organs: Organs, most: int = 12, parameters: Parameters = PARAMETERS) -> Labels:
+def label(
+    bodies: Bodies, organs: Organs, most: int = 12, parameters: Parameters = PARAMETERS
+) -> NDArray[np.unsignedinteger]:
     """A label image of at most `most` hot spots in each subject, numbered from 1.
 
     It needs no units. A spot may lie in the liver, spleen, lungs or brain, but not in the heart, kidneys or bladder,
@@ -30,23 +30,22 @@ def label(bodies: Bodies, organs: Organs, most: int = 12, parameters: Parameters
     bound shows best once the blood has cleared. A scan of perfusion, such as one of water, evens out instead. It is
     searched just after the first pass, and its liver also during that.
     """
-    labels = np.zeros(bodies.grid.shape, np.uint32, order="F")
+    labels = np.zeros(bodies.grid.shape, np.min_scalar_type(most * bodies.count), order="F")
     with stage("Finding the hot spots"):
         weights, arterial_weights = _phase_weights(bodies, parameters)
-        box = features.bounding_box(bodies.mask)
+        box = bodies.box
         body, subjects = np.asfortranarray(bodies.mask[box]), bodies.subjects[box]
-        image = features.paint(body, _weighted(bodies, weights))
+        values = _weighted(bodies, weights)
         arterial = None if arterial_weights is None else features.paint(body, _weighted(bodies, arterial_weights))
-        inside = _cropped(organs, box)
+        inside, owners = organs.cropped(box), subjects.T[body.T]
 
         count = 0
-        for subject in range(1, int(subjects.max()) + 1):
-            own = subjects == subject
-            if not own.any() or (unit := float(image.mean(where=own, dtype=np.float64))) <= 0:
+        for subject in range(1, bodies.count + 1):
+            own = body if bodies.count == 1 else subjects == subject
+            if not own.any() or (unit := float(values.mean(where=owners == subject, dtype=np.float64))) <= 0:
                 continue
-            relief = Relief.of(
-                image, own, bodies.grid.voxel_mm, unit, pose=organs.poses.get(subject), parameters=parameters
-            )
+            pose, voxel_mm = organs.poses.get(subject), bodies.grid.voxel_mm
+            relief = Relief.of(features.paint(body, values), own, voxel_mm, unit, pose=pose, parameters=parameters)
             early = [] if arterial is None else _in_liver(arterial, own, inside, subject, parameters)[: most // 2]
             late = [spot.patch for spot in _chosen(Search(relief, inside), most - len(early))]
             for patch in early + late:
@@ -73,15 +72,9 @@ def _phase_weights(bodies: Bodies, parameters: Parameters) -> tuple[Doubles, Dou
 
 
 def _weighted(bodies: Bodies, weights: Doubles) -> Floats:
-    values = np.zeros(bodies.curves.shape[1], np.float32)
-    for weight, phase in zip(weights.tolist(), bodies.curves, strict=True):
-        values += weight * phase
+    values = np.empty(bodies.curves.shape[1], np.float32)
+    _core.blend(list(zip(weights.tolist(), np.ascontiguousarray(bodies.curves), strict=True)), values)
     return values
-
-
-def _cropped(organs: Organs, box: tuple[slice, ...]) -> Organs:
-    labels = np.asfortranarray(organs.labels[box])
-    return replace(organs, labels=labels, grid=Grid(labels.shape, organs.grid.affine))
 
 
 def _in_liver(arterial: Volume, body: Mask, organs: Organs, subject: int, parameters: Parameters) -> list[Patch]:
@@ -98,7 +91,7 @@ def _in_liver(arterial: Volume, body: Mask, organs: Organs, subject: int, parame
     relief = Relief.of(
         arterial[box], np.asfortranarray(body[box]), organs.grid.voxel_mm, unit, pose=pose, parameters=parameters
     )
-    spots = Search(relief, _cropped(organs, box)).everywhere(12, sites=numbers)
+    spots = Search(relief, organs.cropped(box)).everywhere(12, sites=numbers)
     return [
         Patch.of(spot.patch.voxels + around.corner, liver.shape)
         for spot in sorted(spots, key=lambda spot: -spot.significance)

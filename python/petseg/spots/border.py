@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from petseg import _core
 from petseg._base.arrays import Floats
 from petseg.features import Mask
+from petseg.morphology import dilated
 from petseg.spots import shapes
 from petseg.spots.relief import Relief
 from petseg.spots.shapes import Patch
@@ -55,7 +56,7 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_], *, small: boo
 
     inside = extent.mask & whole(extent.mask)
     level = float(np.median(_surroundings(relief, extent)))
-    nearby = shapes.dilated(smooth * inside, relief.in_voxels(constants.reach))
+    nearby = dilated(smooth * inside, relief.in_voxels(constants.reach))
     nearby = np.minimum(nearby, constants.nodule * np.quantile(smooth[inside], 0.75))
     above_half = np.count_nonzero(smooth[inside] >= (smooth[seed] + level) / 2)
     # A hot nodule does not make a mass small.
@@ -67,7 +68,7 @@ def outline(relief: Relief, basin: int, closed: NDArray[np.bool_], *, small: boo
 
 def _surroundings(relief: Relief, patch: Patch) -> Floats:
     """The smoothed image in a shell around a patch, beyond the worst of its spill and inside the body."""
-    near, far = (shapes.dilated(patch.mask, relief.in_voxels(grains)) for grains in (1, _MARGIN - 0.5))
+    near, far = (dilated(patch.mask, relief.in_voxels(grains)) for grains in (1, _MARGIN - 0.5))
     values = relief.smooth[patch.box][far & ~near & (relief.basins.labels[patch.box] > 0)]
     return values if values.size else np.zeros(1, np.float32)
 

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import _core, filters
-from petseg._base.arrays import Doubles
+from petseg import filters
+from petseg._base.arrays import Doubles, Floats
 from petseg.features import Mask
+from petseg.model.runs import Runs
 from petseg.organs.found import Organs
 from petseg.spots import border
 from petseg.spots.relief import Relief
@@ -76,7 +77,7 @@ class Search:
             candidates = candidates[np.isin(self._sites[candidates], sites)]
         chosen = candidates[np.argsort(-self._significance[candidates], kind="stable")[:most]]
         spots = []
-        taken = np.zeros(self.relief.image.shape, bool, order="F")
+        taken = np.zeros(self.relief.smooth.shape, bool, order="F")
         # The hottest comes first, because a mass takes in its lesser peaks.
         for basin in np.sort(chosen):
             if not taken[tuple(self.relief.basins.peaks[basin])]:
@@ -95,14 +96,14 @@ class Search:
         least = np.where(is_isolated, constants.broad_contrast, constants.wide_height) * relief.unit
         is_hot = basins.heights > np.maximum(least, constants.organ_tissue * self._tissue)
         lesser = np.flatnonzero(is_hot & ~stands_out & (basins.saddles < _LEAST_DIP * basins.heights))
-        flanks = np.median(self._sample(relief.smooth, lesser, 2, 20), axis=1)
+        flanks = np.median(self._sample(lesser, 2, 20), axis=1)
         stands_out[lesser] = flanks > _WIDE * basins.heights[lesser]
         return np.flatnonzero(stands_out)
 
     def _may_be_mass(self, basin: int) -> bool:
         """Whether a peak is high enough, and has a shoulder. Without one it is a point, or a spike of noise."""
         relief, constants = self.relief, self.relief.parameters
-        shoulder = np.quantile(self._sample(relief.smooth, np.array([basin]), _SHELL, 60), 0.85)
+        shoulder = np.quantile(self._sample(np.array([basin]), _SHELL, 60), 0.85)
         is_high = relief.basins.heights[basin] > constants.broad_contrast * relief.unit
         return bool(is_high and shoulder > constants.shoulder * relief.unit)
 
@@ -136,8 +137,7 @@ class Search:
 
     @cached_property
     def _organ_sizes(self) -> dict[int, int]:
-        organs = _core.Regions(self.organs.labels.ravel("F"))
-        return dict(zip(organs.labels, organs.sizes, strict=True))
+        return Runs.of(self.organs.labels).sizes
 
     def at(self, voxel: Voxel) -> Spot:
         """The spot at a voxel, whether or not it stands out. The voxel may lie in its cold core or its fainter part."""
@@ -198,7 +198,7 @@ class Search:
         patchy = np.isin(self._sites, self.organs.numbers(*EXCRETING_OR_AVID))
         examined = np.flatnonzero((basins.saddles < _LEAST_DIP * basins.heights) & ~patchy)
         heights = basins.heights[examined]
-        shell = self._sample(relief.smooth, examined, _SHELL, 60)
+        shell = self._sample(examined, _SHELL, 60)
         floor = np.quantile(shell, 0.85, axis=1)
         floor = np.where(self._ordinary[examined], floor, np.minimum(floor, basins.saddles[examined]))
         rise = heights - floor
@@ -213,13 +213,15 @@ class Search:
     def _noise(self, basins: NDArray[np.intp]) -> Doubles:
         """The robust standard deviation of a difference of Gaussians around each peak: noise and texture alike."""
         relief = self.relief
-        coarse = filters.gaussian(relief.smooth, 1.3 * relief.grain_mm / relief.voxel_mm)
-
-        def nearby(image: NDArray) -> NDArray:
-            return np.hstack([self._sample(image, basins, 4, 60), self._sample(image, basins, 6, 90)])
-
-        in_body = nearby(relief.basins.labels) > 0
-        deviations = np.sort(np.where(in_body, abs(nearby(relief.smooth) - nearby(coarse)), np.inf), axis=1)
+        # One voxel in a grain is enough, since the image is smooth at that scale.
+        step = np.maximum(relief.grain_mm // relief.voxel_mm, 1).astype(np.int32)
+        every = tuple(slice(None, None, size) for size in step)
+        fine = np.asfortranarray(relief.smooth[every])
+        coarse = filters.gaussian(fine, 1.3 * relief.grain_mm / (step * relief.voxel_mm))
+        places = np.concatenate([self._sphere(basins, 4, 60), self._sphere(basins, 6, 90)], axis=2)
+        nearby = tuple(places // step[:, None, None])
+        in_body = relief.basins.labels[every][nearby] > 0
+        deviations = np.sort(np.where(in_body, abs(fine[nearby] - coarse[nearby]), np.inf), axis=1)
         medians = deviations[np.arange(len(basins)), in_body.sum(axis=1) // 2]
         # A scanner's outermost slices have the fewest counts, and are far noisier than those around them.
         peaks = relief.basins.peaks[basins]
@@ -227,13 +229,17 @@ class Search:
         at_edge = (to_edge < 1.5 * relief.grain_mm).any(axis=1)
         return np.maximum(1.4826 * medians * np.where(at_edge, 2, 1), 0.002 * relief.unit)
 
-    def _sample(self, image: NDArray, basins: NDArray[np.intp], grains: float, count: int) -> NDArray:
-        """The image at `count` points of a sphere around each peak."""
+    def _sample(self, basins: NDArray[np.intp], grains: float, count: int) -> Floats:
+        """The smoothed image on each `_sphere`, with shape (basins, count)."""
+        return self.relief.smooth[*self._sphere(basins, grains, count)]
+
+    def _sphere(self, basins: NDArray[np.intp], grains: float, count: int) -> NDArray[np.int32]:
+        """The voxels at `count` points of a sphere around each peak, with shape (3, basins, count)."""
         relief = self.relief
         steps = np.round(_directions(count) * grains * relief.grain_mm / relief.voxel_mm).astype(np.int32)
-        peaks = relief.basins.peaks[basins].astype(np.int32)
-        places = (np.clip(peaks[:, [axis]] + steps[:, axis], 0, image.shape[axis] - 1) for axis in range(3))
-        return image[tuple(places)]
+        places = relief.basins.peaks[basins].T.astype(np.int32)[..., None] + steps.T[:, None]
+        last = np.array(relief.smooth.shape, np.int32) - 1
+        return np.clip(places, 0, last[:, None, None], out=places)
 
 
 def _directions(count: int) -> Doubles:

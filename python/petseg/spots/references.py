@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petseg import filters
+from petseg import filters, morphology
 from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
 from petseg.features import Mask, bounding_box
@@ -91,7 +91,7 @@ def blood(image: Volume, organs: Organs, diseased: Mask, pose: Pose, liver: Refe
     unevenness = np.sqrt(np.maximum(ndimage.uniform_filter1d(smooth**2, length, axis) - along**2, 0))
     across_mm = np.where(np.arange(3) == axis, np.inf, voxel_mm)
     contrast = along - filters.gaussian(along, 14 / across_mm)
-    near_disease = ndimage.maximum_filter(diseased[zone.box], 2 * np.ceil(20 / voxel_mm).astype(int) + 1)
+    near_disease = morphology.dilated(diseased[zone.box], np.ceil(20 / voxel_mm).astype(int))
     score = np.where(zone.mask & ~near_disease, contrast - 1.5 * unevenness, -np.inf)
     best = np.unravel_index(np.argmax(score), score.shape)
     if not score[best] > 0.05 * along[best]:

@@ -24,11 +24,10 @@ _RIPPLE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Relief:
-    """An image with its smoothed copy and the basins of that.
+    """A smoothed image and its basins.
 
     Attributes:
-        image: With no NaN.
-        smooth: The image after a slight Gaussian.
+        smooth: The image after a slight Gaussian. It has no NaN.
         basins: Of `smooth`, inside the body.
         voxel_mm: Along x, y and z.
         grain_mm: The unit of the parameters' lengths.
@@ -36,7 +35,6 @@ class Relief:
         parameters: The method's constants.
     """
 
-    image: Volume
     smooth: Volume
     basins: Basins
     voxel_mm: Doubles
@@ -65,7 +63,8 @@ class Relief:
         if not (known := np.isfinite(image)).all():
             image, body = np.where(known, image, np.float32(0)), body & known
         smooth = filters.gaussian(image, parameters.smoothing * grain_mm / voxel_mm)
-        return cls(image, smooth, Basins.of(smooth, body), voxel_mm, grain_mm, unit, parameters)
+        del image  # a whole body's is large, and the basins need as much again
+        return cls(smooth, Basins.of(smooth, body), voxel_mm, grain_mm, unit, parameters)
 
     @cached_property
     def summits(self) -> NDArray[np.intp]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from petseg import _core, filters, regions
+from petseg import _core, filters, morphology, regions
 from petseg._base.arrays import Box, Doubles
 from petseg.features import Mask
 from petseg.spots.basins import Basins
 
-__all__ = ["Patch", "Voxel", "compactness", "depths", "dilated", "distances", "enclosure", "lobe"]
+__all__ = ["Patch", "Voxel", "compactness", "depths", "distances", "enclosure", "lobe"]
 
 Voxel = tuple[int, ...]
 """The indices (x, y, z) of a voxel."""
@@ -65,21 +65,12 @@ class Patch:
 
 def distances(mask: Mask, voxel_mm: Doubles) -> Doubles:
     """Each voxel's distance in millimetres from the nearest voxel of a mask that is not empty."""
-    from scipy import ndimage
-
-    return ndimage.distance_transform_edt(~mask, voxel_mm)
+    return morphology.depths(~mask, voxel_mm)
 
 
 def depths(mask: Mask, voxel_mm: Doubles) -> Doubles:
     """Each voxel's distance from the nearest voxel outside the mask, which includes all beyond the array."""
-    return distances(~np.pad(mask, 1), voxel_mm)[1:-1, 1:-1, 1:-1]
-
-
-def dilated(image: NDArray[Any], reach: NDArray[np.intp]) -> NDArray[Any]:
-    """The maximum of a mask or an image within `reach` voxels along each axis."""
-    from scipy import ndimage
-
-    return ndimage.maximum_filter(image.T, 2 * reach[::-1] + 1).T
+    return morphology.depths(np.pad(mask, 1), voxel_mm)[1:-1, 1:-1, 1:-1]
 
 
 def enclosure(mask: Mask) -> NDArray[np.uint8]:

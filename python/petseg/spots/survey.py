@@ -114,14 +114,14 @@ class LesionSurvey:
 
     @cached_property
     def _searches(self) -> dict[int, tuple[Search, Triage]]:
-        from scipy import ndimage
-
         searches = {}
         for subject in range(1, int(self._subjects.max()) + 1):
             if not (body := np.asfortranarray(self._subjects == subject)).any():
                 continue
             if not self.organs.found:
-                body = ndimage.binary_fill_holes(body)  # a cold core may be as empty as the air
+                from scipy.ndimage import binary_fill_holes
+
+                body = binary_fill_holes(body)  # a cold core may be as empty as the air
             sample = self.image.ravel("F")[::7][body.ravel("F")[::7]]
             unit = 1.0 if self.is_suv else self._unit(sample[sample > 0])
             relief = Relief.of(self.image, body, self.organs.grid.voxel_mm, unit, pose=self.organs.poses.get(subject))

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from petseg._base.arrays import Doubles
+from petseg.morphology import dilated
 from petseg.organs.found import Organs
-from petseg.spots import shapes
 from petseg.spots.foci import EXCRETING_OR_AVID, Spot
 from petseg.spots.parameters import READING, LesionRules
 from petseg.spots.relief import Relief
@@ -71,7 +71,7 @@ class Triage:
         """The organ that holds the spot's peak or, since an organ's outline may spare a lesion, most of its border."""
         label = spot.site
         if not label:
-            border = shapes.dilated(spot.patch.mask, self.relief.in_voxels(1.5)) & ~spot.patch.mask
+            border = dilated(spot.patch.mask, self.relief.in_voxels(1.5)) & ~spot.patch.mask
             counts = np.bincount(self.organs.labels[spot.patch.box][border], minlength=1)
             label = int(counts.argmax())
         return self.organs.found[label].organ if label else None
@@ -101,7 +101,7 @@ class Triage:
 
     def _is_rim_of_organ(self, spot: Spot) -> bool:
         """Whether it touches the brain, heart, a kidney or the bladder with no dip between, like a renal pelvis."""
-        beside = shapes.dilated(spot.patch.mask, self.relief.in_voxels(1))
+        beside = dilated(spot.patch.mask, self.relief.in_voxels(1))
         labels = self.organs.labels[spot.patch.box]
         contact = beside & np.isin(labels, self.organs.numbers("brain", *EXCRETING_OR_AVID))
         if not contact.any() or self.site(spot) == "brain":

@@ -15,7 +15,6 @@ from petseg.io.text.blood import load_blood, write_blood
 from petseg.io.text.sidecar import read_json
 from petseg.io.text.tables import read_table
 from petseg.kinetics.input_function.curve import InputFunction
-from petseg.kinetics.input_function.excerpt import cropped
 from petseg.model.segmentation import Segmentation
 from petseg.store import corrections, derivatives
 from petseg.store.contents import Contents
@@ -33,7 +32,7 @@ def write_input_functions(base: Path, contents: Contents) -> None:
         own = base if found.subject is None else derivatives.file(base, f"desc-subject{found.subject}")
         write_input_function(own, found)
         if found.backdrop is not None:
-            grid = cropped(found.voxels.grid, found.box)
+            grid = found.voxels.grid.cropped(found.box)
             write_labels(derivatives.file(own, "bloodpool.nii.gz"), found.voxels.labels[found.box].astype("u1"), grid)
             write_frames(derivatives.file(own, "firstpass.nii.gz"), [found.backdrop], grid, None)
 

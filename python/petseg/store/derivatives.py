@@ -93,8 +93,7 @@ def is_signed(path: Path) -> bool:
 
 def write_segmentation(base: Path, segmentation: Segmentation, units: str | None = None, **fields: Any) -> None:
     """Write `_dseg.nii.gz`, `_dseg.tsv` and `_dseg.json`. `units` are the scan's; `fields` go in the JSON."""
-    narrow = segmentation.runs.image(segmentation.shape, np.min_scalar_type(max(segmentation.sizes, default=0)))
-    write_labels(file(base, "dseg.nii.gz"), narrow, segmentation.grid)
+    write_labels(file(base, "dseg.nii.gz"), segmentation.narrow_labels, segmentation.grid)
     rows = ((n, segmentation.name(n), segmentation.color(n), *segmentation.row(n).values()) for n in segmentation.sizes)
     write_tsv(file(base, "dseg.tsv"), ["index", "name", "color", *segmentation.row(0)], rows)
     described = provenance(segmentation.settings, units) | {"Checksums": checksums(base)}

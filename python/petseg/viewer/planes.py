@@ -181,6 +181,6 @@ def _frames(result: Result) -> NDArray[np.float32]:
     else:
         with tempfile.TemporaryFile() as file:
             rows = np.memmap(file, np.float32, "w+", shape=shape)
-    for frame, row in zip(result.scan.frames(), rows, strict=False):
+    for frame, row in zip(result.scan.frames(borrow=True), rows, strict=False):
         row[:] = np.nan_to_num(frame.ravel("F"), posinf=0, neginf=0)
     return rows

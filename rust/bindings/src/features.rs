@@ -37,8 +37,8 @@ struct Selection(features::Selection);
 #[pymethods]
 impl Selection {
     #[new]
-    fn new(py: Python<'_>, mask: PyReadonlyArray1<bool>) -> PyResult<Self> {
-        let mask = mask.as_slice()?;
+    fn new(py: Python<'_>, mask: PyReadonlyArray3<bool>) -> PyResult<Self> {
+        let mask = mask.as_array();
         job::run(py, |_| Ok(Self(features::Selection::new(mask))))
     }
 
@@ -50,10 +50,10 @@ impl Selection {
     fn gather(
         &self,
         py: Python<'_>,
-        frame: PyReadonlyArray1<f32>,
+        frame: PyReadonlyArray3<f32>,
         mut values: PyReadwriteArray1<f32>,
     ) -> PyResult<bool> {
-        let (frame, values) = (frame.as_slice()?, values.as_slice_mut()?);
+        let (frame, values) = (frame.as_array(), values.as_slice_mut()?);
         job::run(py, |_| self.0.gather(frame, values))
     }
 }

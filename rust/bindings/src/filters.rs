@@ -1,6 +1,6 @@
 //! Filters. They write to a flat `out` from NumPy, whose large arrays come in huge pages.
 
-use numpy::{PyReadonlyArray1, PyReadonlyArray3, PyReadwriteArray1};
+use numpy::{PyReadonlyArray1, PyReadonlyArray3, PyReadwriteArray1, PyReadwriteArray3};
 use petseg_core::filters::{self, Edge, Gaussian, NonlocalMeans};
 use pyo3::prelude::*;
 
@@ -63,6 +63,23 @@ fn median(
 }
 
 #[pyfunction]
+fn maximum(py: Python<'_>, mut volume: PyReadwriteArray3<f32>, reach: [usize; 3]) -> PyResult<()> {
+    let (shape, volume) = (volume.as_array().dim().into(), volume.as_slice_mut()?);
+    job::run(py, |_| filters::maximum(volume, shape, reach))
+}
+
+#[pyfunction]
+fn depths(
+    py: Python<'_>,
+    mask: PyReadonlyArray3<bool>,
+    spacing: [f64; 3],
+    mut out: PyReadwriteArray3<f64>,
+) -> PyResult<()> {
+    let (mask, out) = (mask.as_array(), out.as_array_mut());
+    job::run(py, |job| filters::depths(mask, spacing, out, job))
+}
+
+#[pyfunction]
 fn nonlocal_means(
     py: Python<'_>,
     volume: PyReadonlyArray3<f32>,
@@ -99,6 +116,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gaussian_taps, module)?)?;
     module.add_function(wrap_pyfunction!(blend, module)?)?;
     module.add_function(wrap_pyfunction!(median, module)?)?;
+    module.add_function(wrap_pyfunction!(maximum, module)?)?;
+    module.add_function(wrap_pyfunction!(depths, module)?)?;
     module.add_function(wrap_pyfunction!(nonlocal_means, module)?)?;
     module.add_function(wrap_pyfunction!(total_variation, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray4, PyReadwriteArray1, PyReadwriteArray3};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3};
-use petseg_core::lma::{self, Analysis, Blocks, Cost, Graph, Named, Voxelwise};
+use petseg_core::lma::{self, Analysis, Blocks, Cost, Named, Tables, Voxelwise};
 use pyo3::prelude::*;
 
 use crate::job;
@@ -44,33 +44,48 @@ fn lma_edges<'py>(
     Ok(Array2::from(edges).into_pyarray(py))
 }
 
-#[pyfunction]
-#[expect(clippy::too_many_arguments)]
-fn lma_parcels<'py>(
-    py: Python<'py>,
-    mut zones: PyReadwriteArray3<u32>,
-    curves: PyReadonlyArray2<f32>,
-    cells: Blocks,
-    sigma: [f32; 3],
-    voxelwise: Named,
-    parcels: (usize, Named),
-    organs: (usize, Named),
-) -> PyResult<(Vector<'py, u32>, Vector<'py, u32>, NewGraph<'py>)> {
-    let (zones, curves) = (zones.as_array_mut(), curves.as_array());
-    let found = job::run(py, |job| {
-        let voxelwise = Voxelwise::new(&voxelwise)?;
-        let parcels = (parcels.0, Cost::new(&parcels.1)?);
-        let organs = (organs.0, Cost::new(&organs.1)?);
-        Analysis { zones, curves, cells, sigma, voxelwise, parcels, organs }.run(job)
-    })?;
-    let Graph { regions, pairs, borders, floor } = found.graph;
-    let graph = (
-        regions.into_pyarray(py),
-        pairs.into_pyarray(py),
-        borders.into_pyarray(py),
-        floor.into_pyarray(py),
-    );
-    Ok((found.of_voxels.into_pyarray(py), found.organs.into_pyarray(py), graph))
+#[pyclass(frozen, module = "petseg._core")]
+struct LmaDraft(lma::Draft);
+
+#[pymethods]
+impl LmaDraft {
+    #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are the fields of Analysis")]
+    fn new(
+        py: Python<'_>,
+        body: PyReadonlyArray3<bool>,
+        curves: PyReadonlyArray2<f32>,
+        cells: Blocks,
+        sigma: [f32; 3],
+        voxelwise: Named,
+        parcels: (usize, Named),
+        organs: (usize, Named),
+    ) -> PyResult<Self> {
+        let (body, curves) = (body.as_array(), curves.as_array());
+        job::run(py, |job| {
+            let voxelwise = Voxelwise::new(&voxelwise)?;
+            let parcels = (parcels.0, Cost::new(&parcels.1)?);
+            let organs = (organs.0, Cost::new(&organs.1)?);
+            Analysis { body, curves, cells, sigma, voxelwise, parcels, organs }.run(job).map(Self)
+        })
+    }
+
+    fn split<'py>(
+        &self,
+        py: Python<'py>,
+        mut zones: PyReadwriteArray3<u32>,
+    ) -> PyResult<(Vector<'py, u32>, Vector<'py, u32>, NewGraph<'py>)> {
+        let zones = zones.as_slice_mut()?;
+        let found = job::run(py, |job| self.0.split(zones, job))?;
+        let Tables { regions, pairs, borders, floor } = found.graph;
+        let graph = (
+            regions.into_pyarray(py),
+            pairs.into_pyarray(py),
+            borders.into_pyarray(py),
+            floor.into_pyarray(py),
+        );
+        Ok((found.of_voxels.into_pyarray(py), found.organs.into_pyarray(py), graph))
+    }
 }
 
 #[pyfunction]
@@ -81,13 +96,13 @@ fn lma_fuse<'py>(
     homes: PyReadonlyArray1<u32>,
     cost: Named,
 ) -> PyResult<Table<'py, u32>> {
-    let graph = Graph {
+    let graph = Tables {
         regions: graph.0.as_array().to_owned(),
         pairs: graph.1.as_array().to_owned(),
         borders: graph.2.as_array().to_owned(),
         floor: graph.3.as_array().to_owned(),
     };
-    let (merges, homes) = (merges.as_slice()?.as_chunks().0.to_vec(), homes.as_slice()?);
+    let (merges, homes) = (merges.as_slice()?.as_chunks().0, homes.as_slice()?);
     let merges = job::run(py, |job| lma::fuse(&graph, merges, homes, &Cost::new(&cost)?, job))?;
     Ok(Array2::from(merges).into_pyarray(py))
 }
@@ -96,6 +111,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("LMA_PHASES", lma::PHASES)?;
     module.add_function(wrap_pyfunction!(lma_survey, module)?)?;
     module.add_function(wrap_pyfunction!(lma_edges, module)?)?;
-    module.add_function(wrap_pyfunction!(lma_parcels, module)?)?;
+    module.add_class::<LmaDraft>()?;
     module.add_function(wrap_pyfunction!(lma_fuse, module)?)
 }

@@ -23,11 +23,10 @@ fn thickness(
     py: Python<'_>,
     labels: PyReadonlyArray3<u32>,
     wanted: Vec<u32>,
-    step: usize,
     mut counts: PyReadwriteArray3<u16>,
 ) -> PyResult<()> {
     let (labels, counts) = (labels.as_array(), counts.as_array_mut());
-    job::run(py, |job| pictures::thickness(labels, &wanted, step, counts, job))
+    job::run(py, |job| pictures::thickness(labels, &wanted, counts, job))
 }
 
 #[pyfunction]

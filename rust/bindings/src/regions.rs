@@ -1,7 +1,8 @@
 //! Regions of a label image.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray3, PyReadwriteArray3};
-use petseg_core::{components, regions};
+use petseg_core::components::{Label, Pieces};
+use petseg_core::regions;
 use pyo3::prelude::*;
 
 use crate::job;
@@ -40,16 +41,34 @@ impl Regions {
     }
 }
 
+#[derive(FromPyObject)]
+enum MaskOrLabels<'py> {
+    Mask(PyReadonlyArray3<'py, bool>),
+    Labels(PyReadonlyArray3<'py, u32>),
+}
+
 #[pyfunction]
 fn connected_components(
     py: Python<'_>,
-    image: PyReadonlyArray3<u32>,
+    image: MaskOrLabels,
     connectivity: u8,
     mut pieces: PyReadwriteArray3<u32>,
 ) -> PyResult<()> {
-    let shape = image.as_array().dim().into();
-    let (image, pieces) = (image.as_slice()?, pieces.as_slice_mut()?);
-    job::run(py, |job| components::components(image, shape, connectivity, pieces, job))
+    fn number<T: Label>(
+        py: Python<'_>,
+        image: &[T],
+        connectivity: u8,
+        pieces: &mut PyReadwriteArray3<u32>,
+    ) -> PyResult<()> {
+        let (shape, pieces) = (pieces.as_array().dim().into(), pieces.as_slice_mut()?);
+        job::run(py, |job| {
+            Pieces::find(image, shape, connectivity, job).map(|found| found.paint(pieces))
+        })
+    }
+    match image {
+        MaskOrLabels::Mask(mask) => number(py, mask.as_slice()?, connectivity, &mut pieces),
+        MaskOrLabels::Labels(labels) => number(py, labels.as_slice()?, connectivity, &mut pieces),
+    }
 }
 
 #[pyfunction]

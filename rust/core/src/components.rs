@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::runs::runs_of;
 use crate::{Job, Result, ensure};
 
 /// Voxels `start..end` of a row, which all hold `label`.
@@ -19,16 +20,12 @@ struct Slice {
 }
 
 impl Slice {
-    fn new(voxels: &[u32], width: usize) -> Self {
+    fn new<T: Label>(voxels: &[T], width: usize) -> Self {
         let (mut runs, mut rows) = (Vec::new(), vec![0]);
         for row in voxels.chunks(width) {
-            let mut end = 0;
-            for run in row.chunk_by(|a, b| a == b) {
-                let start = end;
-                end += run.len() as u32;
-                if run[0] != 0 {
-                    runs.push(Run { start, end, label: run[0] });
-                }
+            for (span, label) in runs_of(row) {
+                let (start, end, label) = (span.start as u32, span.end as u32, label.into());
+                runs.extend((label != 0).then_some(Run { start, end, label }));
             }
             rows.push(runs.len());
         }
@@ -41,59 +38,92 @@ impl Slice {
     }
 }
 
-/// Number the connected pieces of every region from 1, in order of their first voxel.
-///
-/// Voxels are connected if they hold the same label other than 0 and share a face
-/// (`connectivity` 6), at least an edge (18) or at least a corner (26). `pieces` starts as zeros.
-pub fn components(
-    image: &[u32],
-    [_, height, width]: [usize; 3],
-    connectivity: u8,
-    pieces: &mut [u32],
-    job: &Job,
-) -> Result<()> {
-    // The earlier rows that a row can touch, as (dz, dy, how far it reaches along x).
-    let earlier: &[(usize, isize, u32)] = match connectivity {
-        6 => &[(0, -1, 0), (1, 0, 0)],
-        18 => &[(0, -1, 1), (1, 0, 1), (1, -1, 0), (1, 1, 0)],
-        26 => &[(0, -1, 1), (1, 0, 1), (1, -1, 1), (1, 1, 1)],
-        _ => &[],
-    };
-    ensure!(!earlier.is_empty(), "Connectivity is 6, 18 or 26, not {connectivity}.");
-    ensure!(image.len() < u32::MAX as usize, "{} voxels are too many. Crop them.", image.len());
-    let area = (height * width).max(1);
-    let slices: Vec<_> = image.par_chunks(area).map(|slice| Slice::new(slice, width)).collect();
-    let mut first = vec![0];
-    slices.iter().for_each(|slice| first.push(first[first.len() - 1] + slice.runs.len()));
+/// A mask's or a label image's value.
+pub trait Label: Copy + PartialEq + Into<u32> + Sync {}
+impl Label for bool {}
+impl Label for u32 {}
 
-    let mut parents: Vec<u32> = (0..first[slices.len()] as u32).collect();
-    job.begin(slices.len());
-    for (z, slice) in slices.iter().enumerate() {
-        for y in 0..height {
-            let (a, runs) = slice.row(y);
-            for &(dz, dy, reach) in earlier {
-                let other_y = y.checked_add_signed(dy).filter(|&y| y < height);
-                if let (Some(other_z), Some(other_y)) = (z.checked_sub(dz), other_y) {
-                    let (b, others) = slices[other_z].row(other_y);
-                    for_each_touching(runs, others, reach, |i, j| {
-                        join(&mut parents, first[z] + a + i, first[other_z] + b + j);
-                    });
+/// The connected pieces of every region, numbered from 1 in order of their first voxel.
+pub struct Pieces {
+    height: usize,
+    width: usize,
+    slices: Vec<Slice>,
+    /// For each slice, the number of runs before it.
+    first: Vec<usize>,
+    /// Each run's piece.
+    numbers: Vec<u32>,
+}
+
+impl Pieces {
+    /// Voxels are connected if they hold the same label other than 0 and share a face
+    /// (`connectivity` 6), at least an edge (18) or at least a corner (26).
+    pub fn find<T: Label>(
+        image: &[T],
+        [_, height, width]: [usize; 3],
+        connectivity: u8,
+        job: &Job,
+    ) -> Result<Self> {
+        // The earlier rows that a row can touch, as (dz, dy, how far it reaches along x).
+        let earlier: &[(usize, isize, u32)] = match connectivity {
+            6 => &[(0, -1, 0), (1, 0, 0)],
+            18 => &[(0, -1, 1), (1, 0, 1), (1, -1, 0), (1, 1, 0)],
+            26 => &[(0, -1, 1), (1, 0, 1), (1, -1, 1), (1, 1, 1)],
+            _ => &[],
+        };
+        ensure!(!earlier.is_empty(), "Connectivity is 6, 18 or 26, not {connectivity}.");
+        ensure!(image.len() < u32::MAX as usize, "{} voxels are too many. Crop them.", image.len());
+        let area = (height * width).max(1);
+        let slices: Vec<_> = image.par_chunks(area).map(|slice| Slice::new(slice, width)).collect();
+        let mut first = vec![0];
+        slices.iter().for_each(|slice| first.push(first[first.len() - 1] + slice.runs.len()));
+
+        let mut parents: Vec<u32> = (0..first[slices.len()] as u32).collect();
+        job.begin(slices.len());
+        for (z, slice) in slices.iter().enumerate() {
+            for y in 0..height {
+                let (a, runs) = slice.row(y);
+                for &(dz, dy, reach) in earlier {
+                    let other_y = y.checked_add_signed(dy).filter(|&y| y < height);
+                    if let (Some(other_z), Some(other_y)) = (z.checked_sub(dz), other_y) {
+                        let (b, others) = slices[other_z].row(other_y);
+                        for_each_touching(runs, others, reach, |i, j| {
+                            join(&mut parents, first[z] + a + i, first[other_z] + b + j);
+                        });
+                    }
                 }
             }
+            job.step()?;
         }
-        job.step()?;
+        Ok(Self { height, width, slices, first, numbers: number_sets(parents) })
     }
 
-    let numbers = number_sets(parents);
-    pieces.par_chunks_mut(area).zip(&slices).zip(first).for_each(|((out, slice), first)| {
-        for (y, row) in out.chunks_mut(width).enumerate() {
-            let (index, runs) = slice.row(y);
-            for (run, &number) in runs.iter().zip(&numbers[first + index..]) {
-                row[run.start as usize..run.end as usize].fill(number);
+    /// Write each voxel's piece to `image`. The voxels that are in no piece are left as they are.
+    pub fn paint(&self, image: &mut [u32]) {
+        let planes = image.par_chunks_mut((self.height * self.width).max(1));
+        planes.zip(&self.slices).zip(&self.first).for_each(|((out, slice), first)| {
+            for (y, row) in out.chunks_mut(self.width).enumerate() {
+                let (index, runs) = slice.row(y);
+                for (run, &number) in runs.iter().zip(&self.numbers[first + index..]) {
+                    row[run.start as usize..run.end as usize].fill(number);
+                }
             }
-        }
-    });
-    Ok(())
+        });
+    }
+
+    /// The first voxel of each piece.
+    pub fn first_voxels(&self) -> impl Iterator<Item = usize> {
+        let rows = self.slices.iter().flat_map(|slice| (0..self.height).map(|y| slice.row(y).1));
+        let starts = rows.enumerate().flat_map(move |(row, runs)| {
+            runs.iter().map(move |run| row * self.width + run.start as usize)
+        });
+        let mut seen = 0;
+        starts.zip(&self.numbers).filter_map(move |(voxel, &piece)| {
+            (piece > seen).then(|| {
+                seen = piece;
+                voxel
+            })
+        })
+    }
 }
 
 fn for_each_touching(runs: &[Run], others: &[Run], reach: u32, mut f: impl FnMut(usize, usize)) {
@@ -138,10 +168,11 @@ mod tests {
 
     #[test]
     fn corners_connect_only_when_asked() {
-        let image = [5, 0, 5, 2, 5, 0];
+        let image = [5u32, 0, 5, 2, 5, 0];
         for (connectivity, expected) in [(6, [1, 0, 2, 3, 4, 0]), (26, [1, 0, 1, 2, 1, 0])] {
             let mut pieces = [0; 6];
-            components(&image, [1, 2, 3], connectivity, &mut pieces, &Job::default()).unwrap();
+            let found = Pieces::find(&image, [1, 2, 3], connectivity, &Job::default()).unwrap();
+            found.paint(&mut pieces);
             assert_eq!(pieces, expected);
         }
     }

@@ -9,6 +9,8 @@ use ndarray::{Array2, ArrayView1, ArrayView2, ArrayView3, ArrayViewMut2, ArrayVi
 use ndarray::{Axis, Zip};
 use rayon::prelude::*;
 
+use crate::runs::runs_of;
+use crate::simd::*;
 use crate::{Job, Result, ensure};
 
 /// The voxels in one task of a loop over a frame.
@@ -21,11 +23,28 @@ pub(crate) fn finite_or_zero(value: f32) -> f32 {
     if value.is_finite() { value } else { 0.0 }
 }
 
+#[inline(always)]
+pub(crate) fn finite_lanes<S: Simd, V: SimdFloat<S, Element = f32>>(values: V) -> V {
+    values.is_finite().select(values, V::splat(values.token(), 0.0))
+}
+
+/// `sums += weight × values`, where they are finite. There are at least as many values as sums.
+#[inline(always)]
+pub(crate) fn add_finite<S: Simd>(simd: S, values: &[f32], weight: f32, sums: &mut [f32]) {
+    let whole = sums.len() - sums.len() % S::f32s::LEN;
+    for at in (0..whole).step_by(S::f32s::LEN) {
+        store::<S>(load(simd, sums, at) + finite_lanes(load(simd, values, at)) * weight, sums, at);
+    }
+    for at in whole..sums.len() {
+        sums[at] += weight * finite_or_zero(values[at]);
+    }
+}
+
 /// Add `weight * frame` to `total`. A missing value adds nothing.
 pub fn accumulate(total: &mut [f32], frame: &[f32], weight: f32) -> Result<()> {
     ensure!(frame.len() == total.len(), "The frames differ in size. Put them on one grid.");
     total.par_chunks_mut(BLOCK).zip(frame.par_chunks(BLOCK)).for_each(|(total, frame)| {
-        total.iter_mut().zip(frame).for_each(|(t, &v)| *t += weight * finite_or_zero(v));
+        vectorized!(simd => add_finite(simd, frame, weight, total));
     });
     Ok(())
 }
@@ -35,50 +54,54 @@ pub fn copy_finite(source: ArrayView3<f32>, mut target: ArrayViewMut3<f32>) {
     Zip::from(&mut target).and(source).par_for_each(|t, &value| *t = finite_or_zero(value));
 }
 
-/// The voxels of a mask, as runs.
+/// The voxels of a mask, as runs along x.
 pub struct Selection {
-    /// The runs of each block of the mask, and the number of voxels in them.
-    blocks: Vec<(Vec<Range<usize>>, usize)>,
-    voxels: usize,
+    /// For each slice its runs, each with its row, and the number of voxels in them.
+    slices: Vec<(Vec<(usize, Range<usize>)>, usize)>,
+    shape: (usize, usize, usize),
 }
 
 impl Selection {
-    pub fn new(mask: &[bool]) -> Self {
-        let block = |(index, block): (usize, &[bool])| {
-            let (mut runs, mut end) = (Vec::new(), index * BLOCK);
-            for run in block.chunk_by(|a, b| a == b) {
-                end += run.len();
-                runs.extend(run[0].then_some(end - run.len()..end));
+    pub fn new(mask: ArrayView3<bool>) -> Self {
+        let slice = |plane: ArrayView2<bool>| {
+            let mut runs = Vec::new();
+            for (y, row) in plane.outer_iter().enumerate() {
+                let row = row.as_standard_layout();
+                let inside = runs_of(row.as_slice().expect("standard layout")).filter(|run| run.1);
+                runs.extend(inside.map(|(run, _)| (y, run)));
             }
-            let count = runs.iter().map(Range::len).sum();
+            let count = runs.iter().map(|(_, run)| run.len()).sum();
             (runs, count)
         };
-        Self { blocks: mask.par_chunks(BLOCK).enumerate().map(block).collect(), voxels: mask.len() }
+        Self { slices: mask.outer_iter().into_par_iter().map(slice).collect(), shape: mask.dim() }
     }
 
     pub fn count(&self) -> usize {
-        self.blocks.iter().map(|(_, count)| count).sum()
+        self.slices.iter().map(|(_, count)| count).sum()
     }
 
     /// Copy the selected voxels of `frame` to `values`, and tell whether all are finite.
-    pub fn gather(&self, frame: &[f32], mut values: &mut [f32]) -> Result<bool> {
+    pub fn gather(&self, frame: ArrayView3<f32>, mut values: &mut [f32]) -> Result<bool> {
         ensure!(
-            frame.len() == self.voxels && values.len() == self.count(),
-            "The image has {} voxels but the mask has {}. Put both on one grid.",
+            frame.dim() == self.shape && values.len() == self.count(),
+            "The image has {} voxels but the mask has the shape {:?}. Put both on one grid.",
             frame.len(),
-            self.voxels
+            self.shape
         );
         let parts: Vec<_> =
-            self.blocks.iter().filter_map(|(_, count)| values.split_off_mut(..*count)).collect();
-        let copy = |(part, (runs, _)): (&mut [f32], &(Vec<Range<usize>>, usize))| {
-            let mut end = 0;
-            for run in runs {
+            self.slices.iter().filter_map(|(_, count)| values.split_off_mut(..*count)).collect();
+        let copy = |(z, part): (usize, &mut [f32])| {
+            let (plane, mut end) = (frame.index_axis(Axis(0), z), 0);
+            for (y, run) in &self.slices[z].0 {
+                let row = plane.row(*y);
+                let row = row.as_standard_layout();
                 end += run.len();
-                part[end - run.len()..end].copy_from_slice(&frame[run.clone()]);
+                part[end - run.len()..end]
+                    .copy_from_slice(&row.as_slice().expect("standard layout")[run.clone()]);
             }
-            part.iter().fold(true, |all, value| all & value.is_finite())
+            vectorized!(_ => part.iter().fold(true, |all, value| all & value.is_finite()))
         };
-        Ok(parts.into_par_iter().zip(&self.blocks).map(copy).reduce(|| true, |a, b| a & b))
+        Ok(parts.into_par_iter().enumerate().map(copy).reduce(|| true, |a, b| a & b))
     }
 }
 
@@ -157,18 +180,22 @@ pub fn project(
 
 #[cfg(test)]
 mod tests {
+    use ndarray::{Array3, s};
+
     use super::*;
 
     #[test]
-    fn gathering_crosses_blocks_and_notices_missing_values() {
-        let mask: Vec<_> = (0..2 * BLOCK + 5).map(|voxel| voxel % 7 > 1).collect();
-        let mut frame: Vec<_> = (0..mask.len()).map(|voxel| voxel as f32).collect();
-        let expected: Vec<_> = frame.iter().copied().filter(|&v| mask[v as usize]).collect();
-        let (selection, mut values) = (Selection::new(&mask), vec![0.0; expected.len()]);
-        frame[0] = f32::NAN;
-        assert_eq!(selection.gather(&frame, &mut values), Ok(true));
+    fn gathering_takes_any_view_and_notices_missing_values() {
+        let mut frame =
+            Array3::from_shape_fn((3, 4, 40), |(z, y, x)| (z * 160 + y * 40 + x) as f32);
+        let mask = frame.slice(s![.., 1.., 2..]).mapv(|value| value % 7.0 > 1.0);
+        let expected: Vec<_> =
+            frame.slice(s![.., 1.., 2..]).iter().copied().filter(|v| v % 7.0 > 1.0).collect();
+        let (selection, mut values) = (Selection::new(mask.view()), vec![0.0; expected.len()]);
+        frame[[0, 1, 2]] = f32::NAN;
+        assert_eq!(selection.gather(frame.slice(s![.., 1.., 2..]), &mut values), Ok(true));
         assert_eq!(values, expected);
-        frame[2] = f32::NAN;
-        assert_eq!(selection.gather(&frame, &mut values), Ok(false));
+        frame[[0, 1, 4]] = f32::NAN;
+        assert_eq!(selection.gather(frame.slice(s![.., 1.., 2..]), &mut values), Ok(false));
     }
 }

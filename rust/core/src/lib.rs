@@ -17,6 +17,7 @@ pub mod organs;
 pub mod pictures;
 pub mod pvc;
 pub mod regions;
+mod runs;
 pub mod simd;
 pub mod spots;
 

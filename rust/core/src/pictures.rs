@@ -3,7 +3,8 @@
 use ndarray::{ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Zip};
 use rayon::prelude::*;
 
-use crate::features::finite_or_zero;
+use crate::features::add_finite;
+use crate::simd::vectorized;
 use crate::{Job, Result, ensure};
 
 /// The mean of each block of `step` voxels. A missing value counts as zero.
@@ -29,38 +30,43 @@ pub fn block_means(
         for z in slices.clone() {
             for y in lines.clone() {
                 let line = &image[(z * shape[1] + y) * shape[2]..][..shape[2]];
-                sums.iter_mut().zip(line).for_each(|(sum, &value)| *sum += finite_or_zero(value));
+                vectorized!(simd => add_finite(simd, line, 1.0, sums));
             }
         }
-        for (mean, block) in means.iter_mut().zip(sums.chunks(step[2])) {
-            *mean = block.iter().sum::<f32>() / (slices.len() * lines.len() * block.len()) as f32;
+        // One voxel of every block at a time, since blocks are too short for a loop of their own.
+        means.fill(0.0);
+        for offset in 0..step[2].min(shape[2]) {
+            let values = sums[offset..].iter().step_by(step[2]);
+            means.iter_mut().zip(values).for_each(|(mean, value)| *mean += value);
         }
+        let voxels = |block: usize| (slices.len() * lines.len() * span(2, block).len()) as f32;
+        let (whole, last) = (voxels(0), means[width - 1] / voxels(width - 1));
+        means.iter_mut().for_each(|mean| *mean /= whole);
+        means[width - 1] = last;
     });
     Ok(())
 }
 
 /// Count the voxels of each of the `wanted` labels, which rise, behind each pixel of a projection.
 ///
-/// `labels` is `(rows, depth, columns)` and `counts` is `(rows, wanted, columns)`, with `step`
-/// rows and columns to a pixel.
+/// `labels` is `(rows, depth, columns)` and `counts` is `(rows, wanted, columns)`.
 pub fn thickness(
     labels: ArrayView3<u32>,
     wanted: &[u32],
-    step: usize,
     mut counts: ArrayViewMut3<u16>,
     job: &Job,
 ) -> Result<()> {
     let (rows, _, columns) = labels.dim();
     ensure!(
-        step > 0 && counts.dim() == (rows.div_ceil(step), wanted.len(), columns.div_ceil(step)),
+        counts.dim() == (rows, wanted.len(), columns),
         "The projection does not fit labels of shape {:?}.",
         labels.dim()
     );
-    let bands = labels.axis_chunks_iter(Axis(0), step).into_par_iter();
+    let bands = labels.outer_iter().into_par_iter();
     bands.zip(counts.outer_iter_mut()).try_for_each(|(band, mut counts)| {
         let mut last = (0, wanted.binary_search(&0));
-        for (column, rays) in band.axis_chunks_iter(Axis(2), step).enumerate() {
-            rays.for_each(|&label| {
+        for (column, ray) in band.axis_iter(Axis(1)).enumerate() {
+            ray.for_each(|&label| {
                 if label != last.0 {
                     last = (label, wanted.binary_search(&label));
                 }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use fearless_simd::{f32x8, mask32x8};
 use ndarray::ArrayView3;
 use rayon::prelude::*;
 
+use crate::runs::runs_of;
+use crate::simd::*;
 use crate::{Job, Result, ensure};
 
 /// The voxels scanned by one task.
@@ -40,7 +43,7 @@ impl Regions {
     pub fn new(image: &[u32]) -> Self {
         let blocks = image.par_chunks(BLOCK).enumerate();
         let mut runs: Vec<Run> =
-            blocks.flat_map_iter(|(index, block)| runs_of(block, index * BLOCK)).collect();
+            blocks.flat_map_iter(|(index, block)| labelled_runs(block, index * BLOCK)).collect();
         let labels = distinct_labels(&runs);
         let dense = labels.last().is_none_or(|&last| last as usize == labels.len());
         runs.par_iter_mut().for_each(|run| {
@@ -68,14 +71,11 @@ impl Regions {
         let blocks: Vec<Vec<(f64, u64)>> = (self.runs.par_chunks(block))
             .map(|runs| {
                 let mut totals = vec![(0.0, 0); regions];
-                for run in runs {
-                    let (mut sum, mut count) = totals[run.region as usize];
-                    for &value in frame[run.voxels()].iter().filter(|value| value.is_finite()) {
-                        sum += f64::from(value);
-                        count += 1;
-                    }
-                    totals[run.region as usize] = (sum, count);
-                }
+                vectorized!(simd => for run in runs {
+                    let (sum, count) = finite_sum(simd, frame, run.voxels());
+                    let total = &mut totals[run.region as usize];
+                    *total = (total.0 + sum, total.1 + count);
+                });
                 totals
             })
             .collect();
@@ -86,13 +86,35 @@ impl Regions {
     }
 }
 
+/// The sum of the finite values among the `voxels` of a frame, and their number.
+///
+/// Most runs are shorter than a vector, and so take one step with no branch that depends on their length.
+#[inline(always)]
+fn finite_sum<S: Simd>(simd: S, frame: &[f32], voxels: Range<usize>) -> (f64, u64) {
+    const LANES: usize = 8;
+    let (mut sums, mut count) = ([0.0; LANES], 0);
+    for start in voxels.clone().step_by(LANES) {
+        let values = match frame[start..].first_chunk() {
+            Some(whole) => f32x8::load_array_ref(simd, whole),
+            None => f32x8::from_fn(simd, |lane| frame.get(start + lane).copied().unwrap_or(0.0)),
+        };
+        let in_run = mask32x8::from_bitmask(simd, (1 << (voxels.end - start).min(LANES)) - 1);
+        let counted = values.is_finite() & in_run;
+        let values = counted.select(values, f32x8::splat(simd, 0.0)).to_array();
+        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += f64::from(value));
+        count += u64::from(counted.to_bitmask().count_ones());
+    }
+    let [a, b, c, d, e, f, g, h] = sums;
+    (((a + e) + (c + g)) + ((b + f) + (d + h)), count)
+}
+
 /// The runs of a block that starts at voxel `offset`, with the label as their `region`.
-fn runs_of(block: &[u32], offset: usize) -> impl Iterator<Item = Run> {
-    let mut next = offset;
-    block.chunk_by(|a, b| a == b).filter_map(move |run| {
-        let start = next;
-        next += run.len();
-        (run[0] != 0).then_some(Run { start, len: run.len() as u32, region: run[0] })
+fn labelled_runs(block: &[u32], offset: usize) -> impl Iterator<Item = Run> {
+    let labelled = runs_of(block).filter(|&(_, label)| label != 0);
+    labelled.map(move |(run, region)| Run {
+        start: offset + run.start,
+        len: run.len() as u32,
+        region,
     })
 }
 

@@ -1,6 +1,5 @@
 """Analyze 7.5, with SPM's scale factor, origin and .mat file, as nibabel reads them."""
 
-from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -42,7 +41,7 @@ def read(path: Path, reading: Reading) -> Stored:
     return Stored(
         grid=Grid(shape, image.affine, oriented=matrix is not None),
         n_frames=n_frames,
-        read=partial(raw.read_blocks, blocks, shape),
+        read=raw.reader(blocks, shape),
         costly=raw.is_gzip(data),
         origins={
             "format": "Analyze",

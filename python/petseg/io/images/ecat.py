@@ -1,7 +1,6 @@
 """ECAT7 image volumes. nibabel supplies the header layouts; its own reader follows a damaged directory without end."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -66,7 +65,7 @@ def read(path: Path, reading: Reading) -> Stored:
     return Stored(
         grid=grid,
         n_frames=len(frames),
-        read=partial(raw.read_blocks, blocks, shape),
+        read=raw.reader(blocks, shape),
         costly=raw.is_gzip(path),
         timing=lambda: Timing(start, duration) if duration.any() else None,
         units=units,

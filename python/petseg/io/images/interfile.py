@@ -95,7 +95,7 @@ def _image(header: TextHeader, reading: Reading) -> Stored:
     return Stored(
         grid=grid,
         n_frames=n_frames,
-        read=partial(raw.read_blocks, blocks, shape),
+        read=raw.reader(blocks, shape),
         costly=raw.is_gzip(data),
         timing=partial(_timing, header, n_frames),
         units=None if number(quantity) is not None else quantity,

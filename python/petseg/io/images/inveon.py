@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -66,7 +65,7 @@ def read(path: Path, reading: Reading) -> Stored:
     return Stored(
         grid=gantry_grid(shape, _voxel_mm(header), position),
         n_frames=n_frames,
-        read=partial(raw.read_blocks, blocks, shape),
+        read=raw.reader(blocks, shape),
         timing=lambda: Timing(np.take(start, order), np.take(duration, order)) if any(duration) else None,
         units="Bq/mL" if to_bq else None,
         metadata=_metadata(header),

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,7 @@ def read(path: Path, reading: Reading) -> Stored:
     return Stored(
         grid=grid,
         n_frames=n_frames,
-        read=partial(raw.read_blocks, blocks, shape),
+        read=raw.reader(blocks, shape),
         costly=raw.is_gzip(data),
         origins={"format": "NIfTI", "grid": source, "values": f"{dtype.name} x {slope:g} + {intercept:g}"},
     )
@@ -154,7 +153,7 @@ def write_frames(
     _write(Path(path), _new_header(grid, n_frames, dtype), frames)
 
 
-def write_labels(path: str | Path, labels: NDArray[np.uint32], grid: Grid) -> None:
+def write_labels(path: str | Path, labels: NDArray[np.unsignedinteger], grid: Grid) -> None:
     """Write a 3D label image in the smallest type that holds it."""
     header = _new_header(grid, None, np.min_scalar_type(int(labels.max())))
     header.set_intent("label")

@@ -13,14 +13,18 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.arrays import Box
 from petseg._base.limits import MAX_VOXELS
 from petseg._core import PetsegError
+from petseg.model.scan import Selective
 
 HEADERLESS = (".img", ".i33", ".i", ".v", ".raw", ".dat")
 """The extensions of files that may hold voxels alone."""
 
 _GZIP = b"\x1f\x8b\x08"
 _CHUNK_BYTES = 2**19  # converted while it is still in the processor's cache
+_MAPPED_BYTES = 2**22  # a smaller frame is copied as quickly
+_READ_AROUND_BYTES = 2**16  # the system maps at least this much around a page that is touched
 BEST_DEFLATE_RATIO = 1032
 
 
@@ -37,6 +41,15 @@ class Block:
     slope: float | Sequence[float] = 1.0
     intercept: float = 0.0
     packed_at: int | None = None
+
+    @property
+    def is_unscaled(self) -> bool:
+        return bool(np.all(np.equal(self.slope, 1))) and not self.intercept
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether the stored bytes can be used as they lie."""
+        return self.dtype == np.float32 and self.is_unscaled and self.offset % 4 == 0
 
     def repeated(self, n_frames: int, n_voxels: int) -> list["Block"]:
         """This frame and those that follow it without a gap."""
@@ -115,6 +128,24 @@ def check_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> None:
             raise _damaged(path, f"the header promises {promised} bytes, more than a file of {size} can hold")
 
 
+def reader(blocks: Sequence[Block], shape: Sequence[int]) -> Callable[[], Iterator[NDArray[Any]]]:
+    """What starts a pass over the frames. Plain files can also be read in parts."""
+    whole = partial(read_blocks, blocks, shape)
+    files = {(block.path, block.packed_at) for block in blocks}
+    if any(packed_at is not None or is_gzip(path) for path, packed_at in files):
+        return whole
+    is_mapped = 4 * prod(shape) >= _MAPPED_BYTES and all(block.is_float32 for block in blocks)
+
+    def parts(frames: range, box: Box) -> Iterator[NDArray[Any]]:
+        for block in blocks[frames.start : frames.stop]:
+            with opened(block.path) as file:
+                part = (mapped_part if is_mapped else _read_part)(file, block, shape, box)
+            yield part
+            del part
+
+    return Selective.of(parts, len(blocks)) if is_mapped else Selective(whole, parts)
+
+
 def read_blocks(blocks: Sequence[Block], shape: Sequence[int]) -> Iterator[NDArray[Any]]:
     """One pass over the frames. A file stays open between its frames, so a gzip stream is inflated once."""
     for path, group in groupby(blocks, lambda block: block.path):
@@ -134,7 +165,7 @@ def array_reader(first: Block, sizes: Sequence[int], spatial: Sequence[int]) -> 
     if list(spatial) == [0, 1, 2]:
         blocks = first.repeated(prod(sizes[3:]), prod(shape))
         check_blocks(blocks, shape)
-        return partial(read_blocks, blocks, shape)
+        return reader(blocks, shape)
     if prod(sizes) > 4 * MAX_VOXELS:
         raise PetsegError(f"{first.path.name} is past the limit for interleaved frames. Save it with time last.")
     check_blocks([first], sizes)
@@ -147,11 +178,33 @@ def array_reader(first: Block, sizes: Sequence[int], spatial: Sequence[int]) -> 
     return interleaved
 
 
+def mapped_part(file: BinaryIO, block: Block, shape: Sequence[int], box: Box) -> NDArray[Any]:
+    """A box of a frame that `is_float32`, as a read-only view of the system's cache of the file."""
+    try:
+        part = np.asarray(np.memmap(file, block.dtype, "r", block.offset, tuple(shape), "F"))[box]
+    except (OSError, ValueError):  # the file system cannot map files, or the file has shrunk and reading will say so
+        return _read_part(file, block, shape, box)
+    # Touching a row here and there has the disk read now, while the frame before this one is in use.
+    part[0, :: 1 + _READ_AROUND_BYTES // part.strides[1]].max()
+    return part
+
+
+def _read_part(file: BinaryIO, block: Block, shape: Sequence[int], box: Box) -> NDArray[np.float32]:
+    """Only the box's rows are read, from each of its planes."""
+    columns, rows, planes = (range(length)[side] for length, side in zip(shape, box, strict=True))
+    slopes = np.broadcast_to(np.asarray(block.slope, np.float64), shape[2])
+    part = np.empty((len(planes), len(rows), len(columns)), np.float32)
+    stored = np.empty((len(rows), shape[0]), block.dtype)
+    for z, out in zip(planes, part, strict=True):
+        file.seek(block.offset + (z * shape[1] + rows.start) * stored[0].nbytes)
+        rescale(fill(file, stored, block.path)[:, box[0]], slopes[z], block.intercept, out)
+    return part.T
+
+
 def _read(file: BinaryIO, block: Block, shape: Sequence[int]) -> NDArray[Any]:
     file.seek(block.offset)
     slopes = np.broadcast_to(np.asarray(block.slope, np.float64), shape[2])
-    unscaled = (slopes == 1).all() and not block.intercept
-    if unscaled and block.dtype.isnative and block.dtype.itemsize <= 4:
+    if block.is_unscaled and block.dtype.isnative and block.dtype.itemsize <= 4:
         return fill(file, np.empty(shape[::-1], block.dtype), block.path).T
     frame = np.empty(shape[::-1], np.float32)
     step = max(1, _CHUNK_BYTES // frame[0].nbytes)
@@ -177,7 +230,8 @@ def fill(file: BinaryIO, array: NDArray[Any], path: str | Path) -> NDArray[Any]:
     """Read straight into a C-ordered array."""
     rest = array.reshape(-1).view(np.uint8).data
     while rest:
-        count = file.readinto(rest)  # type: ignore[attr-defined]
+        # An inflater makes a copy of all that it is asked for at once.
+        count = file.readinto(rest[:_CHUNK_BYTES])  # type: ignore[attr-defined]
         if not count:
             raise _damaged(Path(path), "it ends in the middle of a frame")
         rest = rest[count:]

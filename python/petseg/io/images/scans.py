@@ -24,7 +24,7 @@ from petseg.io.text.sidecar import ACQUISITION_KEYS, read_sidecars, sidecar_timi
 from petseg.io.text.subjects import with_subject
 from petseg.io.text.timing_files import Frames, blaming, load_timing, read_timing
 from petseg.model.grid import Grid
-from petseg.model.scan import Scan
+from petseg.model.scan import Scan, Selective
 from petseg.model.settings import SettingsError
 from petseg.model.timing import Timing
 
@@ -117,10 +117,11 @@ def _from_file(path: Path, stored: Stored, find_timing: bool, keep: bool) -> Sca
     units = tidy_units(str(fields.get("Units", "")))
     origins = dict.fromkeys([*stored.metadata, "units", "weight"], "header") | stored.origins
     origins |= dict.fromkeys([*stated, *["units"] * bool(units)], "BIDS sidecar")
+    read = streaming.passes(stored, keep=keep)
     scan = Scan(
         grid=stored.grid,
         n_frames=stored.n_frames,
-        read=streaming.passes(stored, keep=keep),
+        read=read,
         timing=timing,
         units=units or tidy_units(stored.units),
         name=name,
@@ -128,6 +129,7 @@ def _from_file(path: Path, stored: Stored, find_timing: bool, keep: bool) -> Sca
         subject=stored.subject,
         slice_times=stored.slice_times if timing_origin == stored.origins.get("timing") else None,
         doubts={key: doubt for key, doubt in stored.doubts.items() if key not in stated},
+        quick_parts=isinstance(read, Selective),
         reading_bytes=streaming.memory(stored, keep=keep),
         origins=origins | {"timing": timing_origin},
     )

@@ -27,7 +27,7 @@ class Stored:
         grid: Shape and affine.
         n_frames: 1 for a static scan.
         read: Starts a pass over the frames in time order, each a Fortran-ordered array with all scaling applied:
-            float32, or the stored integers where there is no scaling.
+            float32, or the stored integers where there is no scaling. It may be `Selective`.
         costly: Whether a pass takes much longer than reading the same bytes from one plain file.
         timing: Works out the header's timing. It is not called, and so cannot fail, when the user gives the times.
         units: As the header spells them.

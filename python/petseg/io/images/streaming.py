@@ -6,14 +6,16 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from petseg._base.arrays import WHOLE
 from petseg.io.images import raw
 from petseg.io.images.stored import Stored
-from petseg.model.scan import Volume
+from petseg.model.scan import Selective, Volume, parts_of
 
 KEPT_BYTES = 2**30
 _SMALL_FRAME_BYTES = 2**18  # read sooner than it is handed from one thread to another
@@ -37,13 +39,20 @@ def passes(stored: Stored, *, keep: bool) -> Callable[[], Iterator[Volume]]:
     def decode(first: int = 0) -> Iterator[Volume]:
         return ahead(map(_as_volume, islice(stored.read(), first, None)))
 
+    if isinstance(source := stored.read, Selective) and not stored.costly:
+        return Selective(decode, lambda frames, box: ahead(source.parts(frames, box)))
     if not (keep and stored.costly):
         return decode
     copy: list[Volume] | _Spill | None = [] if _is_kept(stored) else _Spill.if_room(stored)
     if copy is None:
         return decode
     decoded = _Decoded(decode, copy, stored.n_frames)
-    return lambda: ahead(decoded.frames()) if isinstance(copy, _Spill) and decoded.is_whole else decoded.frames()
+
+    def read() -> Iterator[Volume]:
+        return ahead(decoded.frames()) if isinstance(copy, _Spill) and decoded.is_whole else decoded.frames()
+
+    # The copy's frames are in memory or mapped, so a box of them costs no more than the box.
+    return Selective(read, partial(parts_of, read))
 
 
 class _Decoded:
@@ -115,8 +124,8 @@ class _Spill:
         self._count += 1
 
     def __getitem__(self, index: int) -> Volume:
-        self._file.seek(index * self._frame_bytes)
-        return _as_volume(raw.fill(self._file, np.empty(self._shape[::-1], np.float32), "The temporary copy").T)
+        block = raw.Block(Path("The temporary copy"), index * self._frame_bytes, np.dtype(np.float32))
+        return _as_volume(raw.mapped_part(self._file, block, self._shape, WHOLE))
 
 
 def _is_in_memory(folder: Path) -> bool:

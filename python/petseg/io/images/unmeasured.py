@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg.model.grid import Grid
-from petseg.model.scan import Volume
+from petseg.model.scan import Selective, Volume, parts_of
 
 Pass = Callable[[], Iterator[Volume]]
 
-_SAMPLING = 8  # every 8th row shows at once that most slices are not empty
 _PADDING = 2  # some scanners leave the first and the last slice empty
 _CROSS_SECTION = 0.5  # at a cut, the last measured slice covers this share of the body's activity in it
 
@@ -29,8 +28,10 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
     """
     axis = grid.upright[0][0] if grid.oriented else 2
     unmeasured = cache(lambda: _unmeasured(read, axis, always))
+    is_complete = False
 
     def marked() -> Iterator[Volume]:
+        nonlocal is_complete
         done = 0
         for frame in read():
             n_empty = _empty(np.moveaxis(frame, axis, 0)).sum()
@@ -41,17 +42,21 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
             del frame
             done += 1
         else:
+            is_complete = True
             return
+        is_complete = not unmeasured().any()
         # Starting again frees the reader's frames during the survey.
         for missing, frame in islice(zip(unmeasured(), read(), strict=True), done, None):
             yield _with_nan(frame, axis, missing) if missing.any() else frame
 
-    return marked
+    # Only a whole pass can show that no slice is missing.
+    return Selective(marked, lambda frames, box: parts_of(read if is_complete else marked, frames, box))
 
 
 def _empty(slices: NDArray[np.float32]) -> NDArray[np.bool_]:
-    empty = np.asarray(~slices[:, :, ::_SAMPLING].any(axis=(1, 2)))
-    empty[empty] = [not slices[index].any() for index in np.flatnonzero(empty)]
+    # Its middle row shows at once that most slices are not empty.
+    empty = np.asarray((slices[:, :, slices.shape[2] // 2] == 0).all(axis=1))
+    empty[empty] = [(slices[index] == 0).all() for index in np.flatnonzero(empty)]
     return empty
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from petseg import regions
+from petseg import morphology, regions
 from petseg._base.arrays import Doubles
 from petseg.features import Mask, bounding_box
 from petseg.filters import gaussian
@@ -95,7 +95,8 @@ def _wall(frames: Volume, timing: Timing, pools: Mask, sigma: Doubles) -> Mask:
     curve = frames[pools].mean(axis=0)
     peak = int(curve[timing.start < SEARCH + PASS].argmax())
     passing = (curve > 0.5 * curve[peak]) & (timing.start < timing.end[peak] + PASS / 3)
-    early, whole = (gaussian(frames @ weights.astype(np.float32), sigma) for weights in (passing, timing.duration))
+    sums = np.tensordot(np.array([passing, timing.duration], np.float32), frames.T, 1)
+    early, whole = (gaussian(image.T, sigma) for image in sums)
     retained = whole / np.maximum(early, 1e-6 * early.max())
     purest = np.quantile(retained[pools], 0.1)
     return pools & (retained > RETENTION * purest) & (purest > 0)
@@ -118,12 +119,10 @@ def _sides(blood: Mask, pool: Mask, depth: Doubles, arrival: Volume, grid: Grid)
 
 def _thickest_piece(mask: Mask, grid: Grid) -> tuple[Mask, Doubles]:
     """The connected piece that holds the largest ball, and how many mm deep each voxel of `mask` lies."""
-    from scipy.ndimage import distance_transform_edt
-
     if not mask.any():
         return mask, np.zeros(mask.shape)
     box, depth, pieces = bounding_box(mask, 1), np.zeros(mask.shape), regions.components(mask)
-    depth[box] = distance_transform_edt(mask[box], grid.voxel_mm)
+    depth[box] = morphology.depths(mask[box], grid.voxel_mm)
     return pieces == np.bincount(pieces[depth == depth.max()]).argmax(), depth
 
 

@@ -10,13 +10,13 @@ from petseg import pvc
 from petseg._base import runtime
 from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
-from petseg.features import bounding_box
+from petseg.features import around, bounding_box
 from petseg.filters import gaussian
 from petseg.kinetics.acquisition import Acquisition
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.input_function import bolus, chambers, first_pass
 from petseg.kinetics.input_function.curve import InputFunction, Options
-from petseg.kinetics.input_function.excerpt import Excerpt, around
+from petseg.kinetics.input_function.excerpt import Excerpt
 from petseg.kinetics.input_function.landmarks import BloodSites, subjects
 from petseg.kinetics.input_function.pools import MOST_SPILL, PoolCurves, read_pool, scatter_share
 from petseg.kinetics.input_function.rescue import rescued
@@ -139,7 +139,7 @@ def _pool_at(
 
     body, arterial = excerpt.shrunk(landmarks.body(wide)), np.zeros(scan.grid.shape, bool, order="F")
     arterial[box] = found.labels == chambers.ARTERIAL
-    anyone = excerpt.shrunk(landmarks.segmentation.labels[wide] > 0)
+    anyone = excerpt.shrunk(landmarks.labels[wide] > 0)
     scatter = scatter_share(excerpt, anyone, excerpt.shrunk(arterial[wide]), np.array(correction.fwhm))
     pools = Segmentation(found.labels, excerpt.scan.grid, {chambers.ARTERIAL: "blood"})
     reading = read_pool(excerpt, pools, chambers.ARTERIAL, correction, scatter)

@@ -3,32 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from petseg._base.arrays import Box, Doubles
-from petseg.bodies import blocks
 from petseg.features import Mask
-from petseg.model.grid import Grid
+from petseg.filters import block_means
 from petseg.model.scan import Scan, Volume
 from petseg.qc import checks
 
-__all__ = ["Excerpt", "around", "cropped"]
+__all__ = ["Excerpt"]
 
 _THUMBNAIL_VOXELS = 60_000
-
-
-def around(box: Box, reach: ArrayLike, shape: tuple[int, ...]) -> Box:
-    """The `box` widened by `reach` voxels along each axis, as far as `shape` allows."""
-    sides = zip(box, np.ceil(reach).astype(int).tolist(), shape, strict=True)
-    return tuple(slice(max(side.start - far, 0), min(side.stop + far, length)) for side, far, length in sides)
-
-
-def cropped(grid: Grid, box: Box) -> Grid:
-    """The grid of the voxels in `box`."""
-    affine = grid.affine.copy()
-    affine[:, 3] = affine @ [*(side.start for side in box), 1]
-    x, y, z = (side.stop - side.start for side in box)
-    return Grid((x, y, z), affine, grid.oriented)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +26,7 @@ class Excerpt:
         frames: Its values, shape (x, y, z, frames).
         thumbnails: Block means of the wider box, shape (frames, x, y, z).
         wide: That box.
-        blocks: For each of its axes, the block of each voxel.
+        step: The voxels in a block along each axis.
         failed: The frames that are empty, or nearly so, after the tracer has arrived.
     """
 
@@ -50,36 +35,39 @@ class Excerpt:
     frames: Volume
     thumbnails: Volume
     wide: Box
-    blocks: list[list[int]]
+    step: NDArray[np.int64]
     failed: NDArray[np.bool_]
 
     @classmethod
     def read(cls, scan: Scan, box: Box, wide: Box, fwhm_voxels: Doubles) -> "Excerpt":
-        """In one pass over the frames."""
+        """In one pass over the frames. The `wide` box holds the other."""
         lengths = [side.stop - side.start for side in wide]
         steps = np.maximum(0.7 * fwhm_voxels, np.cbrt(np.prod(lengths) / _THUMBNAIL_VOXELS)).round().clip(1).astype(int)
-        numbers = [(np.arange(length) // step).tolist() for length, step in zip(lengths, steps, strict=True)]
-        sizes = blocks.sums(np.ones(lengths, np.float32), numbers)
+        inner = tuple(
+            slice(side.start - outer.start, side.stop - outer.start) for side, outer in zip(box, wide, strict=True)
+        )
         frames = np.empty((*(side.stop - side.start for side in box), scan.n_frames), np.float32, order="F")
-        small = np.empty((scan.n_frames, *sizes.shape), np.float32)
-        for index, frame in enumerate(scan.frames()):
-            frames[..., index] = frame[box]
-            small[index] = blocks.sums(np.nan_to_num(frame[wide], posinf=0, neginf=0).T, numbers[::-1]).T / sizes
+        small = np.empty((scan.n_frames, *-(-np.array(lengths) // steps)), np.float32)
+        for index, values in enumerate(scan.parts(wide)):
+            frames[..., index] = values[inner]
+            small[index] = block_means(values, steps)
 
         part = Scan.from_array(frames, timing=scan.timing, units=scan.units)
-        part = replace(part, grid=cropped(scan.grid, box), metadata=scan.metadata)
+        part = replace(part, grid=scan.grid.cropped(box), metadata=scan.metadata)
         empty, faint = checks.failed_frames(small)
-        return cls(part, box, frames, small, wide, numbers, faint | (empty & (np.cumsum(~empty) > 0)))
+        return cls(part, box, frames, small, wide, steps, faint | (empty & (np.cumsum(~empty) > 0)))
 
     @property
     def block_mm(self) -> Doubles:
-        return self.scan.grid.voxel_mm * [numbers.count(0) for numbers in self.blocks]
+        return self.scan.grid.voxel_mm * self.step
 
     def shrunk(self, mask: Mask) -> Mask:
         """The thumbnails' blocks that a `mask` of the wider box fills for the most part."""
-        return blocks.sums(np.where(mask, 1.0, -1.0), self.blocks) > 0
+        return block_means(mask, self.step) > 0.5
 
     def bridged(self) -> Volume:
         """The frames without NaN, and with the last sound frame in the place of each failed one."""
         sound = np.maximum.accumulate(np.arange(len(self.failed)) * ~self.failed)
-        return np.nan_to_num(self.frames[..., sound], copy=False, posinf=0, neginf=0)
+        if not self.failed.any() and np.isfinite(self.frames.sum(axis=3)).all():
+            return self.frames
+        return np.nan_to_num(self.frames.T[sound].T, copy=False, posinf=0, neginf=0)

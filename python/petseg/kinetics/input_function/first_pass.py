@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petseg import regions
-from petseg._base.arrays import Doubles
-from petseg.features import Mask, bounding_box
+from petseg._base.arrays import Box, Doubles
+from petseg.features import Mask, around, bounding_box
 from petseg.filters import SIGMA_PER_FWHM, gaussian
 from petseg.kinetics.input_function.landmarks import BloodSites
 from petseg.model.scan import Scan, Volume
@@ -96,8 +96,9 @@ def find_hearts(scan: Scan, timing: Timing, fwhm_voxels: Doubles, landmarks: Blo
     # The mean of any run of frames is the difference of two running totals.
     edges = {edge for window in tried for edge in (window.bright.start, window.dark.start, window.dark.stop)}
     totals = {0: (total := np.zeros(body.shape, np.float32, order="F"))}
-    for index, frame in enumerate(_smooth_frames(scan, max(edges), np.maximum(fwhm_voxels * SIGMA_PER_FWHM, step / 2))):
-        total = total + frame[coarse][box] * np.float32(timing.duration[index])
+    sigma = np.maximum(fwhm_voxels * SIGMA_PER_FWHM, step / 2)
+    for index, frame in enumerate(islice(_coarse_frames(scan, box, step, sigma), max(edges))):
+        total = total + frame * np.float32(timing.duration[index])
         if index + 1 in edges:
             totals[index + 1] = total
 
@@ -126,9 +127,14 @@ def trunk_radius(body: Mask, voxel_mm: Doubles) -> float:
     return float(np.sqrt(min(areas) / np.pi))
 
 
-def _smooth_frames(scan: Scan, count: int, sigma: Doubles) -> Iterator[Volume]:
-    for frame in islice(scan.frames(), count):
-        yield gaussian(frame if np.isfinite(frame).all() else np.nan_to_num(frame, posinf=0, neginf=0), sigma)
+def _coarse_frames(scan: Scan, box: Box, step: NDArray[np.intp], sigma: Doubles) -> Iterator[Volume]:
+    """Each frame, smoothed, in a `box` of the grid that has every `step`-th voxel."""
+    first, last = (np.array([(side.start, side.stop - 1) for side in box]) * step[:, None]).T
+    read = around(tuple(map(slice, first, last + 1)), 4 * sigma + 1, scan.grid.shape)
+    corner = np.array([side.start for side in read])
+    sampled = tuple(map(slice, first - corner, last - corner + 1, step))
+    for part in scan.parts(read):
+        yield gaussian(part if np.isfinite(part).all() else np.nan_to_num(part, posinf=0, neginf=0), sigma)[sampled]
 
 
 def heart_likeness(
@@ -146,6 +152,6 @@ def heart_likeness(
     heights, turns = np.linspace(-1, 1, 65)[1::2], np.pi * (3 - np.sqrt(5)) * np.arange(32)  # an even spiral
     rings = np.sqrt(1 - heights**2)
     sphere = np.column_stack([rings * np.cos(turns), rings * np.sin(turns), heights]) * radius
-    around = np.array([map_coordinates(bright, (points + at).T, order=1, mode="nearest") for at in (*sphere, 0)])
-    evenness = np.quantile(around, 0.25, axis=0) / np.maximum(around.max(axis=0), 1e-30)
+    samples = np.array([map_coordinates(bright, (points + at).T, order=1, mode="nearest") for at in (*sphere, 0)])
+    evenness = np.quantile(samples, 0.25, axis=0) / np.maximum(samples.max(axis=0), 1e-30)
     return points, first_pass[tuple(points.T)] * np.where(evenness >= 0.22, evenness, 0)

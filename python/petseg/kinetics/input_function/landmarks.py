@@ -1,8 +1,10 @@
 """What a segmentation says of one subject's body, heart and blood."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from petseg._base.arrays import Box
 from petseg._base.wording import listed
@@ -43,13 +45,17 @@ class BloodSites:
             return cls(segmentation, tuple(segmentation.sizes))
         return cls(segmentation, tuple(label for label in segmentation.sizes if owners.get(label) == str(subject)))
 
+    @cached_property
+    def labels(self) -> NDArray[np.unsignedinteger]:
+        return self.segmentation.narrow_labels
+
     def body(self, box: Box) -> Mask:
-        return np.isin(self.segmentation.labels[box], self.members)
+        return np.isin(self.labels[box], self.members)
 
     def heart(self, box: Box) -> Mask:
         """With the aorta."""
         parts = [label for label in self.members if self.segmentation.organ(label) in ("heart", "aorta")]
-        return np.isin(self.segmentation.labels[box], parts)
+        return np.isin(self.labels[box], parts)
 
     @property
     def pools(self) -> list[int]:

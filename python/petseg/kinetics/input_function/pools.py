@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg import pvc
+from petseg import morphology, pvc
 from petseg._base.arrays import Doubles
 from petseg._core import PetsegError
-from petseg.features import Mask, bounding_box
+from petseg.features import Mask, around, bounding_box
 from petseg.filters import gaussian
-from petseg.kinetics.input_function.excerpt import Excerpt, around
+from petseg.kinetics.input_function.excerpt import Excerpt
 from petseg.model.scan import Volume
 from petseg.model.segmentation import Segmentation
 from petseg.model.timing import Timing
@@ -89,12 +89,10 @@ def scatter_share(excerpt: Excerpt, body: Mask, pool: Mask, fwhm_mm: Doubles) ->
     It is the share of the activity nearby that the air just outside the `body` shows, times the excess of the activity
     near the `pool` over the pool's own. Both masks are of the thumbnails. It is 0 where too little air is in view.
     """
-    from scipy.ndimage import distance_transform_edt
-
     durations = excerpt.scan.require_timing("The input function").duration
     mean = np.average(excerpt.thumbnails, axis=0, weights=durations)
     nearby = gaussian(mean, 3 * fwhm_mm / excerpt.block_mm)
-    distance = distance_transform_edt(~body, excerpt.block_mm / fwhm_mm)
+    distance = morphology.depths(~body, excerpt.block_mm / fwhm_mm)
     air = (distance > 1.5) & (distance < 3)
     if air.sum() < 100 or not pool.any() or not np.ptp(nearby[air]) > 0 or not mean[pool].mean() > 0:
         return 0.0
@@ -104,10 +102,8 @@ def scatter_share(excerpt: Excerpt, body: Mask, pool: Mask, fwhm_mm: Doubles) ->
 
 def _rim_contrast(excerpt: Excerpt, inner: Mask, timing: Timing, fwhm_voxels: Doubles) -> float:
     """The area under the curve of the voxels within one FWHM of the `inner` ones, over that of those."""
-    from scipy.ndimage import distance_transform_edt
-
     box = around(bounding_box(inner), fwhm_voxels, inner.shape)
-    distance = distance_transform_edt(~inner[box], 1 / np.maximum(fwhm_voxels, 1))
+    distance = morphology.depths(~inner[box], 1 / np.maximum(fwhm_voxels, 1))
     areas = np.nan_to_num(excerpt.frames[box]) @ timing.duration
     rim, own = areas[(distance > 0) & (distance <= 1)], areas[inner[box]].mean()
     return float(rim.mean() / own) if rim.size and own > 0 else 1.0

@@ -223,7 +223,7 @@ def _digest(scan: Scan, mask: np.ndarray | None, truth: Segmentation) -> list[An
         truth.labels.shape,
         truth.names,
         sums,
-        [crc32(frame.ravel("F")) for frame in scan.frames()],
+        [crc32(frame.ravel("F")) for frame in scan.frames(borrow=True)],
     ]
 
 

@@ -1,12 +1,16 @@
-//! Smoothing of volumes.
+//! Smoothing and morphology of volumes.
 
+mod distance;
 mod gaussian;
+mod maximum;
 mod median;
 mod nonlocal;
 mod padded;
 mod total_variation;
 
+pub use distance::depths;
 pub use gaussian::{Gaussian, blend, gaussian, gaussian_taps};
+pub use maximum::maximum;
 pub use median::median;
 pub use nonlocal::NonlocalMeans;
 pub use total_variation::total_variation;

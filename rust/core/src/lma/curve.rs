@@ -1,12 +1,14 @@
 //! A voxel's or region's activity over time, in one vector register.
 
 use fearless_simd::f32x8;
-use rayon::prelude::*;
 
 use crate::simd::*;
 
 /// The frames are pooled into at most this many phases.
 pub const PHASES: usize = 8;
+
+/// Added to every level, so that a phase without activity can be divided by.
+pub const LEAST_LEVEL: f32 = 1e-9;
 
 /// Activity in each phase, scaled so that a voxel's noise variance is about its value. Phases that
 /// a short scan lacks are zero.
@@ -15,6 +17,10 @@ pub const PHASES: usize = 8;
 pub struct Curve(pub [f32; PHASES]);
 
 impl Curve {
+    pub fn padded<const P: usize>(phases: [f32; P]) -> Self {
+        Self(std::array::from_fn(|phase| phases.get(phase).copied().unwrap_or(0.0)))
+    }
+
     #[inline(always)]
     pub fn get<S: Simd>(&self, simd: S) -> f32x8<S> {
         f32x8::load_array_ref(simd, &self.0)
@@ -23,11 +29,6 @@ impl Curve {
     #[inline(always)]
     pub fn of<S: Simd>(vector: f32x8<S>) -> Self {
         Self(vector.to_array())
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, other: &Self, weight: f32) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, value)| *sum += weight * value);
     }
 }
 
@@ -46,28 +47,10 @@ impl Typical {
         Self { floor, used, phases: used.0.iter().sum::<f32>().max(1.0) }
     }
 
-    /// The floor is a `share` of the body's mean curve. The mean is winsorised, since an injection
-    /// site or a bladder may hold most of the activity.
-    pub fn of_body(curves: &[Curve], share: f32) -> Self {
-        const MOST_PER_MEAN: f32 = 30.0;
-        let mut mean = [f32::INFINITY; PHASES];
-        for _ in 0..3 {
-            let add = |sums: [f64; PHASES], curve: &Curve| {
-                let capped = |phase: usize| curve.0[phase].abs().min(MOST_PER_MEAN * mean[phase]);
-                std::array::from_fn(|phase| sums[phase] + f64::from(capped(phase)))
-            };
-            let chunks = curves.par_chunks(1 << 14);
-            let sums: Vec<_> = chunks.map(|chunk| chunk.iter().fold([0.0; PHASES], add)).collect();
-            let total = |phase: usize| sums.iter().map(|sum| sum[phase]).sum::<f64>();
-            mean = std::array::from_fn(|phase| (total(phase) / curves.len() as f64) as f32);
-        }
-        Self::new(Curve(mean.map(|value| share * value)))
-    }
-
     /// `curve` with the floor under it, so that it can be divided by.
     #[inline(always)]
     pub fn level<S: Simd>(&self, simd: S, curve: f32x8<S>) -> f32x8<S> {
-        curve.max(0.0) + self.floor.get(simd) + 1e-9
+        curve.max(0.0) + self.floor.get(simd) + LEAST_LEVEL
     }
 }
 

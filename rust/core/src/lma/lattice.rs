@@ -2,13 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::f32x8;
-use ndarray::{Array3, ArrayView3};
+use ndarray::{Array3, ArrayView3, Zip};
 use rayon::prelude::*;
 
-use super::curve::Curve;
 use crate::components::{join, number_sets};
-use crate::simd::*;
 
 /// Which group each item belongs to. Groups are numbered from 0, and none is empty.
 pub struct Partition {
@@ -41,8 +38,6 @@ pub struct Lattice {
     pub numbers: Array3<u32>,
     /// The voxel before and the one after along z, y and x; the voxel itself where there is none.
     pub neighbours: Vec<[[u32; 2]; 3]>,
-    /// The voxels of each slice.
-    slices: Vec<Range<usize>>,
 }
 
 pub const AIR: u32 = u32::MAX;
@@ -79,128 +74,21 @@ impl Lattice {
                 ];
             }
         });
-        Self { numbers, neighbours, slices }
+        Self { numbers, neighbours }
     }
 
     pub fn voxels(&self) -> usize {
         self.neighbours.len()
     }
 
-    /// The six voxels around `voxel`, with itself in the place of those that are missing.
-    #[inline(always)]
-    pub fn around(&self, voxel: usize) -> impl Iterator<Item = usize> {
-        self.neighbours[voxel].as_flattened().iter().map(|&other| other as usize)
-    }
-
     /// The image in which each voxel has 1 + its group, and the air 0.
     pub fn paint(&self, groups: &[u32]) -> Array3<u32> {
-        self.numbers.mapv(|number| if number == AIR { 0 } else { groups[number as usize] + 1 })
-    }
-
-    /// Each slice's first voxel, and its part of `values`.
-    pub fn slices_of<'a, T>(&self, values: &'a mut [T]) -> Vec<(usize, &'a mut [T])> {
-        self.slices.iter().map(|slice| slice.start).zip(split(&self.slices, values)).collect()
-    }
-
-    /// Call `work` on all threads with each slice's voxels and its part of `out`. Each thread has a
-    /// `scratch` of its own.
-    pub fn for_each_slice<T: Send, Scratch: Default>(
-        &self,
-        out: &mut [T],
-        work: impl Fn(Range<usize>, &mut [T], &mut Scratch) + Sync,
-    ) {
-        let slices = split(&self.slices, out).into_par_iter().zip(&self.slices);
-        let task =
-            |scratch: &mut _, (out, voxels): (_, &Range<usize>)| work(voxels.clone(), out, scratch);
-        slices.with_min_len(1 + self.slices.len() / 64).for_each_init(Scratch::default, task);
+        let label = |&number: &u32| if number == AIR { 0 } else { groups[number as usize] + 1 };
+        Zip::from(&self.numbers).par_map_collect(label)
     }
 }
 
-fn split<'a, T>(slices: &[Range<usize>], mut values: &'a mut [T]) -> Vec<&'a mut [T]> {
+/// Each slice's part of `values`.
+pub fn split<'a, T>(slices: &[Range<usize>], mut values: &'a mut [T]) -> Vec<&'a mut [T]> {
     slices.iter().filter_map(|slice| values.split_off_mut(..slice.len())).collect()
-}
-
-/// A Gaussian that stays inside the body. It works a slice at a time, which stays in the cache.
-pub struct Blur<'a> {
-    lattice: &'a Lattice,
-    /// For each axis, the weights from the centre outwards.
-    taps: [Vec<f32>; 3],
-}
-
-/// A slice blurred along z, and along y too.
-#[derive(Default)]
-pub struct Partly(Vec<Curve>, Vec<Curve>);
-
-impl<'a> Blur<'a> {
-    pub fn new(lattice: &'a Lattice, sigma: [f32; 3]) -> Self {
-        let taps = sigma.map(|sigma| {
-            let reach = (2.0 * sigma + 0.9) as usize;
-            let heights = (0..=reach).map(|at| (-0.5 * (at as f32 / sigma).powi(2)).exp());
-            let total = 2.0 * heights.clone().sum::<f32>() - 1.0;
-            heights.map(|height| height / total).collect()
-        });
-        Self { lattice, taps }
-    }
-
-    pub fn apply(&self, image: &[Curve], out: &mut [Curve]) {
-        self.lattice.for_each_slice(out, |voxels, out, partly| {
-            vectorized!(simd => {
-                self.begin(simd, image, voxels.clone(), partly);
-                for (voxel, out) in voxels.clone().zip(out) {
-                    *out = Curve::of(self.finish(simd, partly, voxels.start, voxel));
-                }
-            })
-        });
-    }
-
-    /// Blur the slice that has these `voxels` along z and y.
-    #[inline(always)]
-    pub fn begin<S: Simd>(
-        &self,
-        simd: S,
-        image: &[Curve],
-        voxels: Range<usize>,
-        partly: &mut Partly,
-    ) {
-        let Partly(once, twice) = partly;
-        once.resize(voxels.len(), Curve::default());
-        twice.resize(voxels.len(), Curve::default());
-        for (voxel, out) in voxels.clone().zip(once.iter_mut()) {
-            *out = Curve::of(self.along::<S, 0>(simd, image, 0, voxel));
-        }
-        for (voxel, out) in voxels.clone().zip(twice) {
-            *out = Curve::of(self.along::<S, 1>(simd, once, voxels.start, voxel));
-        }
-    }
-
-    /// The blurred curve of a voxel in the slice that was begun, whose first voxel is `first`.
-    #[inline(always)]
-    pub fn finish<S: Simd>(
-        &self,
-        simd: S,
-        partly: &Partly,
-        first: usize,
-        voxel: usize,
-    ) -> f32x8<S> {
-        self.along::<S, 2>(simd, &partly.1, first, voxel)
-    }
-
-    #[inline(always)]
-    fn along<S: Simd, const AXIS: usize>(
-        &self,
-        simd: S,
-        image: &[Curve],
-        first: usize,
-        voxel: usize,
-    ) -> f32x8<S> {
-        let (taps, neighbours) = (&self.taps[AXIS], &self.lattice.neighbours);
-        let mut sum = image[voxel - first].get(simd) * taps[0];
-        let (mut before, mut after) = (voxel, voxel);
-        for &tap in &taps[1..] {
-            before = neighbours[before][AXIS][0] as usize;
-            after = neighbours[after][AXIS][1] as usize;
-            sum += (image[before - first].get(simd) + image[after - first].get(simd)) * tap;
-        }
-        sum
-    }
 }

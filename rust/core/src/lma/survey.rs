@@ -5,9 +5,12 @@ use std::ops::Range;
 use ndarray::{Array4, ArrayView3};
 use rayon::prelude::*;
 
-use crate::features::finite_or_zero;
-use crate::simd::vectorized;
+use crate::features::{add_finite, finite_lanes, finite_or_zero};
+use crate::simd::*;
 use crate::{Result, ensure};
+
+/// About so many voxels are searched for edges, air included.
+const SEARCHED_VOXELS: usize = 2_000_000;
 
 /// For each of z, y and x, the number of the block that each voxel is in. They rise from 0 without gaps.
 pub type Blocks = [Vec<usize>; 3];
@@ -39,44 +42,70 @@ pub fn survey(
     ensure!(sizes_agree, "The frames differ in size. Put them on one grid.");
     let [layers, bands, columns] = count_blocks(blocks, &shape)?;
     let mut sums = Array4::zeros([layers, bands, columns, 2]);
-    // Along an axis that is too short, the weight of the voxel before is 0 and both are the voxel itself.
-    let [dz, dy, dx] = shape.map(|length| usize::from(length > 2));
-    let [wz, wy, wx] = [dz, dy, dx].map(|reach| reach as f32);
-    let scale = 0.5f32.powi((dz + dy + dx) as i32);
-    let row = |z: usize, y: usize| &frame[(z * ny + y) * nx..][..nx];
-
+    let spans: Vec<_> = (0..columns).map(|column| members(&blocks[2], column)).collect();
+    let scale = shape.map(|length| if length > 2 { 0.5 } else { 1.0 }).iter().product::<f32>();
     let mut part = |layer| mean.split_off_mut(..members(&blocks[0], layer).len() * ny * nx);
     let means: Vec<_> = (0..layers).map(&mut part).collect();
 
-    sums.outer_iter_mut().into_par_iter().zip(means).enumerate().for_each(|(layer, (mut sums, mut mean))| {
-        let slices = members(&blocks[0], layer);
-        let [mut activity, mut noise, mut steps] = [(); 3].map(|()| vec![0.0; nx]);
-        for (band, mut sums) in sums.outer_iter_mut().enumerate() {
-            vectorized!(_ => for z in slices.clone() {
-                for y in members(&blocks[1], band) {
-                    activity.iter_mut().zip(row(z, y)).for_each(|(a, &v)| *a += finite_or_zero(v));
-                    if let Some(mean) = &mut mean {
-                        let mean = &mut mean[((z - slices.start) * ny + y) * nx..];
-                        mean.iter_mut().zip(row(z, y)).for_each(|(m, &v)| *m += weight * finite_or_zero(v));
-                    }
-                    let (z, y) = (z.clamp(dz, nz - 1 - dz), y.clamp(dy, ny - 1 - dy));
-                    let after = row(z + dz, y + dy).iter().zip(row(z + dz, y - dy));
-                    let before = row(z - dz, y + dy).iter().zip(row(z - dz, y - dy));
-                    for (step, ((a, b), (c, d))) in steps.iter_mut().zip(after.zip(before)) {
-                        *step = (a - wy * b) - wz * (c - wy * d);
-                    }
-                    for (sum, (a, b)) in noise[dx..].iter_mut().zip(steps[2 * dx..].iter().zip(&steps)) {
-                        *sum += finite_or_zero((a - wx * b) * (a - wx * b));
-                    }
-                }
-            });
-            for ((&block, activity), noise) in blocks[2].iter().zip(&mut activity).zip(&mut noise) {
-                sums[[block, 0]] += std::mem::take(activity);
-                sums[[block, 1]] += std::mem::take(noise) * scale;
+    // The sums along z and y come first, plane by plane, so that memory is read in order.
+    let tasks = sums.outer_iter_mut().into_par_iter().zip(means).enumerate();
+    let buffers = || (vec![0.0; 2 * bands * nx], vec![0.0; nx]);
+    tasks.for_each_init(buffers, |(lines, steps), (layer, (mut sums, mean))| {
+        let mut mean_rows = mean.unwrap_or_default().chunks_exact_mut(nx);
+        vectorized!(simd => for z in members(&blocks[0], layer) {
+            for (y, &band) in blocks[1].iter().enumerate() {
+                let (activity, noise) = lines[2 * band * nx..][..2 * nx].split_at_mut(nx);
+                let row = &frame[(z * ny + y) * nx..][..nx];
+                add_finite(simd, row, 1.0, activity);
+                add_finite(simd, row, weight, mean_rows.next().unwrap_or_default());
+                add_noise(simd, frame, shape, [z, y], steps, noise);
+            }
+        });
+        let sums = sums.as_slice_mut().expect("it is new").as_chunks_mut().0;
+        for (sums, lines) in sums.chunks_mut(columns).zip(lines.chunks_exact(2 * nx)) {
+            let (activity, noise) = lines.split_at(nx);
+            for (sums, span) in sums.iter_mut().zip(&spans) {
+                let total = |line: &[f32]| line[span.clone()].iter().sum::<f32>();
+                *sums = [total(activity), scale * total(noise)];
             }
         }
+        lines.fill(0.0);
     });
     Ok(sums)
+}
+
+/// Add the squared noise along a row to `sums`, where it is finite. `steps` is as long as the row.
+#[inline(always)]
+fn add_noise<S: Simd>(
+    simd: S,
+    frame: &[f32],
+    shape: [usize; 3],
+    [z, y]: [usize; 2],
+    steps: &mut [f32],
+    sums: &mut [f32],
+) {
+    // Along an axis that is too short, the weight of the voxel before is 0 and both are the voxel itself.
+    let [nz, ny, nx] = shape;
+    let (dz, dy, dx) = (usize::from(nz > 2), usize::from(ny > 2), usize::from(nx > 2));
+    let (wz, wy, wx) = (dz as f32, dy as f32, dx as f32);
+    let (z, y) = (z.clamp(dz, nz - 1 - dz), y.clamp(dy, ny - 1 - dy));
+    let row = |z: usize, y: usize| &frame[(z * ny + y) * nx..][..nx];
+    let terms = [
+        (1.0, row(z + dz, y + dy)),
+        (-wy, row(z + dz, y - dy)),
+        (-wz, row(z - dz, y + dy)),
+        (wz * wy, row(z - dz, y - dy)),
+    ];
+    weighted_sum(simd, &terms, steps);
+    let (after, sums) = (&steps[2 * dx..], &mut sums[dx..nx - dx]);
+    let whole = sums.len() - sums.len() % S::f32s::LEN;
+    for at in (0..whole).step_by(S::f32s::LEN) {
+        let step = load(simd, after, at) - load(simd, steps, at) * wx;
+        store::<S>(load(simd, sums, at) + finite_lanes(step * step), sums, at);
+    }
+    for at in whole..sums.len() {
+        sums[at] += finite_or_zero((after[at] - wx * steps[at]).powi(2));
+    }
 }
 
 /// The edges across `axis` in the `body`: how far each stands out, and the variance of the Gaussian
@@ -108,5 +137,7 @@ pub fn edges(
         };
         (0..width).filter_map(edge)
     };
-    Ok((0..shape[0] * height).into_par_iter().flat_map_iter(row).collect())
+    // A sample of the rows shows enough edges. An odd step reaches rows of every place in a cell.
+    let step = (values.len() / SEARCHED_VOXELS) | 1;
+    Ok((0..shape[0] * height).into_par_iter().step_by(step).flat_map_iter(row).collect())
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{Array4, ArrayView2, ArrayView3, ArrayView4};
 use rayon::prelude::*;
 
+use crate::runs::runs_of;
 use crate::simd::{vectorized, weighted_sum};
 use crate::{Job, Result, ensure};
 
@@ -73,21 +74,20 @@ impl BodyCurves<'_> {
         let curves = curves.as_slice().expect("standard layout");
         resample_rows([phases + 1, nz, ny, nx], axes, job, |z, y, columns, weight, out| {
             let row = &subjects[(z * ny + y) * nx..][..columns.end];
-            let (mut x, mut voxel) = (0, self.row_starts[z * ny + y] as usize);
-            for run in row.chunk_by(|a, b| a == b) {
-                let (start, end) = (x.max(columns.start), x + run.len());
-                if run[0] == subject && start < end {
+            let mut voxel = self.row_starts[z * ny + y] as usize;
+            for (run, owner) in runs_of(row) {
+                let (start, end) = (run.start.max(columns.start), run.end);
+                if owner == subject && start < end {
                     for (phase, out) in out.chunks_exact_mut(columns.len()).enumerate() {
                         let out = &mut out[start - columns.start..end - columns.start];
                         if phase < phases {
-                            add(&curves[phase * voxels + voxel + start - x..], weight, out);
+                            add(&curves[phase * voxels + voxel + start - run.start..], weight, out);
                         } else {
                             out.iter_mut().for_each(|share| *share += weight);
                         }
                     }
                 }
-                x = end;
-                voxel += if run[0] == 0 { 0 } else { run.len() };
+                voxel += if owner == 0 { 0 } else { run.len() };
             }
         })
     }

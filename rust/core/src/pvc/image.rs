@@ -2,6 +2,8 @@
 
 use rayon::prelude::*;
 
+use crate::features::finite_or_zero;
+use crate::runs::runs_of;
 use crate::simd::vectorized;
 use crate::{Result, ensure};
 
@@ -15,13 +17,18 @@ pub fn paint(domains: &[u32], levels: &[f32], frame: &[f32], model: &mut [f32]) 
         domains.len() == frame.len() && model.len() == frame.len(),
         "The domains, the frame and the model differ in size."
     );
+    let usable = |level: f32| finite_or_zero(level).max(0.0);
     let chunks = (model.par_chunks_mut(CHUNK), domains.par_chunks(CHUNK), frame.par_chunks(CHUNK));
     chunks.into_par_iter().for_each(|(model, domains, frame)| {
-        for ((model, &domain), &measured) in model.iter_mut().zip(domains).zip(frame) {
-            let level =
-                levels.get((domain as usize).wrapping_sub(1)).map_or(measured, |&level| level);
-            *model = if level > 0.0 && level.is_finite() { level } else { 0.0 };
-        }
+        vectorized!(_ => for (run, domain) in runs_of(domains) {
+            if let Some(&level) = levels.get((domain as usize).wrapping_sub(1)) {
+                model[run].fill(usable(level));
+            } else {
+                for (out, &measured) in model[run.clone()].iter_mut().zip(&frame[run]) {
+                    *out = usable(measured);
+                }
+            }
+        });
     });
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The watershed basins of an image's peaks, and each peak's prominence.
 
+use std::hint::select_unpredictable;
+
 use rayon::prelude::*;
 
 use crate::{Job, Result, ensure};
@@ -14,6 +16,9 @@ pub struct Basin {
     /// The basin that this path enters at the saddle; 0 if there is none.
     pub across: u32,
 }
+
+/// Of the seven directions uphill, in the order of the voxels that they lead to, the one that stays.
+const PEAK: u8 = 3;
 
 /// Two basins that touch, and the highest level at which they do.
 type Pass = (u32, u32, f32);
@@ -32,24 +37,39 @@ pub fn basins(
         "The image, the mask and the labels differ in size."
     );
     let area = (shape[1] * shape[2]).max(1);
-    let mut uphill = vec![0; image.len()];
-    let mut peaks: Vec<u32> = (uphill.par_chunks_mut(area).enumerate())
+    let mut uphill = vec![PEAK; image.len()];
+    let peaks: Vec<u32> = (uphill.par_chunks_mut(area).enumerate())
         .flat_map_iter(|(z, slice)| ascend(image, mask, shape, z, slice))
         .collect();
     job.check()?;
 
-    // A peak points to itself. Until it has climbed there, a voxel does not know its number.
-    peaks.par_sort_by(|&a, &b| image[b as usize].total_cmp(&image[a as usize]));
-    let mut numbers = vec![0; image.len()];
-    (1..).zip(&peaks).for_each(|(number, &peak)| numbers[peak as usize] = number);
-    labels.par_iter_mut().enumerate().filter(|(voxel, _)| mask[*voxel]).for_each(
-        |(mut at, label)| {
-            while uphill[at] as usize != at {
-                at = uphill[at] as usize;
-            }
-            *label = numbers[at];
-        },
-    );
+    let mut ranked: Vec<_> = peaks.iter().copied().zip(0..).collect();
+    ranked.par_sort_by(|a, b| image[b.0 as usize].total_cmp(&image[a.0 as usize]));
+    let mut numbers = vec![0; peaks.len()];
+    (1..).zip(&ranked).for_each(|(number, &(_, peak))| numbers[peak] = number);
+    let strides =
+        [-(area as isize), -(shape[2] as isize), -1, 0, 1, shape[2] as isize, area as isize];
+    // Several slices make a task, since a climb ends at the first voxel of the task that has its label.
+    let task = 16 * area;
+    labels.par_chunks_mut(task).enumerate().for_each(|(index, labels)| {
+        let (first, mut path) = (index * task, Vec::new());
+        for voxel in (first..first + labels.len()).filter(|&voxel| mask[voxel]) {
+            let mut at = voxel;
+            let label = loop {
+                match labels.get(at.wrapping_sub(first)) {
+                    Some(0) => path.push(at - first),
+                    Some(&label) => break label,
+                    None => {}
+                }
+                if uphill[at] == PEAK {
+                    break numbers[peaks.partition_point(|&peak| (peak as usize) < at)];
+                }
+                at = at.wrapping_add_signed(strides[usize::from(uphill[at])]);
+            };
+            path.drain(..).for_each(|passed| labels[passed] = label);
+        }
+    });
+    let peaks: Vec<_> = ranked.into_iter().map(|(voxel, _)| voxel).collect();
     job.check()?;
 
     let mut passes: Vec<Pass> =
@@ -66,7 +86,7 @@ fn ascend(
     mask: &[bool],
     [depth, height, width]: [usize; 3],
     z: usize,
-    uphill: &mut [u32],
+    uphill: &mut [u8],
 ) -> Vec<u32> {
     let area = height * width;
     let mut peaks = Vec::new();
@@ -84,14 +104,15 @@ fn ascend(
                 voxel + step(y + 1 < height, width),
                 voxel + step(z + 1 < depth, area),
             ];
-            let (mut best, mut highest) = (voxel, f32::NEG_INFINITY);
-            for other in in_order {
-                if mask[other] & (image[other] > highest) & !image[voxel].is_nan() {
-                    (best, highest) = (other, image[other]);
-                }
+            let (mut best, mut highest) = (PEAK, f32::NEG_INFINITY);
+            for (direction, other) in (0..).zip(in_order) {
+                let is_higher = mask[other] & (image[other] > highest);
+                (best, highest) =
+                    select_unpredictable(is_higher, (direction, image[other]), (best, highest));
             }
-            row[x] = best as u32;
-            if best == voxel {
+            row[x] = best;
+            if in_order[usize::from(best)] == voxel || image[voxel].is_nan() {
+                row[x] = PEAK;
                 peaks.push(voxel as u32);
             }
         }

@@ -33,8 +33,18 @@ pub fn enclosure(shape: ArrayView3<bool>) -> Array3<u8> {
 #[inline(always)]
 fn both_ways(solid: &[u8], inner: &[u8], stride: usize) -> Vec<u8> {
     let (mut behind, mut ahead) = (solid.to_vec(), solid.to_vec());
-    carry(behind.chunks_mut(stride).zip(inner.chunks(stride)), false);
-    carry(ahead.rchunks_mut(stride).zip(inner.rchunks(stride)), true);
+    if stride == 1 {
+        // Chunks of one voxel would cost more than all the other directions together.
+        let pass = |before: u8, (met, inner): (&mut u8, &u8)| {
+            *met |= before & inner;
+            *met
+        };
+        behind.iter_mut().zip(inner).fold(0, pass);
+        ahead.iter_mut().zip(inner).rfold(0, pass);
+    } else {
+        carry(behind.chunks_mut(stride).zip(inner.chunks(stride)), false);
+        carry(ahead.rchunks_mut(stride).zip(inner.rchunks(stride)), true);
+    }
     behind.iter_mut().zip(ahead).for_each(|(sum, count)| *sum += count);
     behind
 }

@@ -1,8 +1,12 @@
 //! Growing a region from a peak by a falling threshold, while measuring how steep its border is.
 
 use std::collections::BinaryHeap;
+use std::f32::consts::LN_2;
+
+use fearless_simd::f32x8;
 
 use super::faces;
+use crate::simd::*;
 use crate::{Job, Result, ensure};
 
 /// The region above one threshold.
@@ -36,9 +40,6 @@ pub struct Flood<'a> {
     pub most_voxels: usize,
 }
 
-const WAITING: u8 = 1;
-const INSIDE: u8 = 2;
-
 impl Flood<'_> {
     /// The voxels in the order in which they were reached, and the outline at each level.
     pub fn run(&self, seed: usize, job: &Job) -> Result<(Vec<u32>, Vec<Outline>)> {
@@ -46,38 +47,48 @@ impl Flood<'_> {
             seed < self.image.len() && self.basins.len() == self.image.len(),
             "The seed or the basins do not fit the image."
         );
-        let mut states = vec![0; self.image.len()];
-        states[seed] = WAITING;
-        let mut front = BinaryHeap::from([(self.rank(seed), seed)]);
+        vectorized!(simd => self.grow(simd, seed, job))
+    }
+
+    #[inline(always)]
+    fn grow<S: Simd>(&self, simd: S, seed: usize, job: &Job) -> Result<(Vec<u32>, Vec<Outline>)> {
+        let [mut met, mut inside] = [(); 2].map(|()| Flags::new(self.image.len()));
+        met.set(seed);
+        let mut front = BinaryHeap::from([self.entry(seed)]);
+        // A face's area is the voxel's volume over its length along that axis.
+        let areas = f32x8::from_fn(simd, |face| {
+            self.voxel_mm.get(face / 2).map_or(0.0, |mm| 1.0 / mm) as f32
+        });
         let (mut voxels, mut outlines) = (Vec::new(), Vec::new());
         let (mut area, mut fall, mut steepest) = (0.0, 0.0, 0.0);
         for &level in self.levels {
-            while let Some(&(_, voxel)) = front.peek().filter(|next| self.image[next.1] >= level) {
+            let next = |front: &BinaryHeap<u64>| front.peek().map(|&entry| entry as u32 as usize);
+            while let Some(voxel) = next(&front).filter(|&voxel| self.image[voxel] >= level) {
                 if voxels.len() == self.most_voxels {
                     return Ok((voxels, outlines));
                 }
                 front.pop();
-                states[voxel] = INSIDE;
+                inside.set(voxel);
                 voxels.push(voxel as u32);
-                for (axis, other) in faces(voxel, self.shape) {
-                    // A face's area is the voxel's volume over its length along this axis.
-                    let face = 1.0 / self.voxel_mm[axis];
-                    match other {
-                        Some(other) if states[other] == INSIDE => {
-                            area -= face;
-                            fall -= face * face * self.fall(other, voxel);
-                        }
-                        Some(other) => {
-                            area += face;
-                            fall += face * face * self.fall(voxel, other);
-                            if states[other] == 0 && self.is_open(other) {
-                                states[other] = WAITING;
-                                front.push((self.rank(other), other));
-                            }
-                        }
-                        None => area += face,
+                // Each face is new to the outline (1), or was a part of it and is now covered (-1).
+                let (mut values, mut signs) = ([self.image[voxel]; 8], [1.0; 8]);
+                for (face, other) in faces(voxel, self.shape).into_iter().enumerate() {
+                    let Some(other) = other else { continue };
+                    (values[face], signs[face]) =
+                        (self.image[other], if inside.get(other) { -1.0 } else { 1.0 });
+                    if !met.get(other) && self.is_open(other) {
+                        met.set(other);
+                        front.push(self.entry(other));
                     }
                 }
+                let (signs, outer) =
+                    (f32x8::load_array(simd, signs), f32x8::load_array(simd, values));
+                let ratios =
+                    (self.image[voxel].max(0.0) + self.offset) / (outer.max(0.0) + self.offset);
+                // A face towards a higher voxel, as at the border of another's basin, has no fall.
+                let falls = (log2(ratios) * signs * LN_2).max(0.0);
+                area += f64::from((signs * areas).reduce_sum());
+                fall += f64::from((signs * areas * areas * falls).reduce_sum());
             }
             job.check()?;
             let steepness = if voxels.is_empty() { 0.0 } else { fall / area };
@@ -95,14 +106,28 @@ impl Flood<'_> {
         self.open.get(self.basins[voxel] as usize) == Some(&true)
     }
 
-    /// The bits of a positive number rise with it.
-    fn rank(&self, voxel: usize) -> u32 {
-        self.image[voxel].max(f32::MIN_POSITIVE).to_bits()
+    /// A number that sorts by the voxel's value, as the bits of a positive float do, and ends in the voxel.
+    #[inline(always)]
+    fn entry(&self, voxel: usize) -> u64 {
+        u64::from(self.image[voxel].max(f32::MIN_POSITIVE).to_bits()) << 32 | voxel as u64
+    }
+}
+
+/// One bit for each voxel, since most floods are tiny beside the image.
+struct Flags(Vec<u8>);
+
+impl Flags {
+    fn new(voxels: usize) -> Self {
+        Self(vec![0; voxels.div_ceil(8)])
     }
 
-    /// A face towards a higher voxel, as at the border of another's basin, has no fall.
-    fn fall(&self, inside: usize, outside: usize) -> f64 {
-        let [inside, outside] = [inside, outside].map(|at| self.image[at].max(0.0) + self.offset);
-        f64::from((inside / outside).ln().max(0.0))
+    #[inline(always)]
+    fn get(&self, voxel: usize) -> bool {
+        self.0[voxel / 8] >> (voxel % 8) & 1 == 1
+    }
+
+    #[inline(always)]
+    fn set(&mut self, voxel: usize) {
+        self.0[voxel / 8] |= 1 << (voxel % 8);
     }
 }

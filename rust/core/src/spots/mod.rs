@@ -8,17 +8,17 @@ pub use basins::{Basin, basins};
 pub use enclosure::enclosure;
 pub use flood::{Flood, Outline};
 
-/// The voxels that share a face with `voxel`, each with its axis. None stands for one beyond the volume.
+/// The voxels that share a face with `voxel`, two for each axis. None stands for one beyond the volume.
 #[inline(always)]
-fn faces(voxel: usize, [depth, height, width]: [usize; 3]) -> [(usize, Option<usize>); 6] {
+fn faces(voxel: usize, [depth, height, width]: [usize; 3]) -> [Option<usize>; 6] {
     let area = height * width;
     let (z, y, x) = (voxel / area, voxel % area / width, voxel % width);
     [
-        (0, (z > 0).then(|| voxel - area)),
-        (0, (z + 1 < depth).then(|| voxel + area)),
-        (1, (y > 0).then(|| voxel - width)),
-        (1, (y + 1 < height).then(|| voxel + width)),
-        (2, (x > 0).then(|| voxel - 1)),
-        (2, (x + 1 < width).then(|| voxel + 1)),
+        (z > 0).then(|| voxel - area),
+        (z + 1 < depth).then(|| voxel + area),
+        (y > 0).then(|| voxel - width),
+        (y + 1 < height).then(|| voxel + width),
+        (x > 0).then(|| voxel - 1),
+        (x + 1 < width).then(|| voxel + 1),
     ]
 }

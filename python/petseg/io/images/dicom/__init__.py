@@ -65,7 +65,7 @@ def _series(files: list[File]) -> tuple[Stored, dict[str, str]]:
     stored = Stored(
         grid=grid,
         n_frames=len(frames),
-        read=partial(pixels.read_frames, frames, grid.shape, factor_tag),
+        read=pixels.reader(frames, grid.shape, factor_tag),
         costly=not found[0].pixels or grid.shape[0] * grid.shape[1] <= _SMALL_SLICE,
         timing=partial(times.timing, zero),
         units=units,

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.arrays import Box
 from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.dicom.files import parsing
 from petseg.io.images.dicom.slices import Range, Slice, number
+from petseg.model.scan import Selective, Volume
 
 _BEST_COMPRESSION = 10_000
 
@@ -39,12 +41,22 @@ def check_pixels(images: list[Slice], count: int) -> None:
         raise PetsegError(f"The slices of the series differ in their units, {sorted(units)}. Export it again.")
 
 
-def read_frames(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str) -> Iterator[NDArray[np.float32]]:
-    """One pass. `factor` names a tag whose value multiplies each slice, or is empty."""
+def reader(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str) -> Selective:
+    """What starts a pass. `factor` names a tag whose value multiplies each slice, or is empty."""
+
+    def parts(chosen: range, box: Box) -> Iterator[Volume]:
+        return _read_parts(frames[chosen.start : chosen.stop], shape, factor, box)
+
+    return Selective.of(parts, len(frames))
+
+
+def _read_parts(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str, box: Box) -> Iterator[Volume]:
     decoder = Decoder()
-    for images in frames:
-        frame = np.empty(shape[::-1], np.float32)
-        for out, image, stored in zip(frame, images, decoder.planes(images, frame.shape[1:]), strict=True):
+    columns, rows, planes = (range(length)[side] for length, side in zip(shape, box, strict=True))
+    for every_image in frames:
+        frame, images = np.empty((len(planes), len(rows), len(columns)), np.float32), every_image[box[2]]
+        for out, image, plane in zip(frame, images, decoder.planes(images, shape[1::-1]), strict=True):
+            stored = plane[box[1], box[0]]
             if image.ranges:
                 _map(stored, image.ranges, out)
                 continue
