@@ -1,11 +1,11 @@
 """Every feature through the command line and Python, beside a peer and the time just to read the file.
 
-    python benchmarks/speed.py                                 the three tables
+    python benchmarks/speed.py                                 the four tables
     python benchmarks/speed.py --sizes rat --features segment pvc "method-*" --tables features
 
 The scans are simulated from a new seed, which is printed. "CLI" and peers that are scripts are whole processes;
-"Python" is the same work from the same file, with petseg already imported. To keep the run short, slow features
-and peers leave out the larger sizes unless --everything is given. Full size needs 12 GB in the temporary folder.
+"Python" is the same work from the same file, with petseg already imported. Slow peers and kernels leave out the larger
+sizes unless --everything is given. Full size takes about twenty minutes, and needs 12 GB in the temporary folder.
 """
 
 import argparse
@@ -49,6 +49,7 @@ SIZES = {
     "rat": Size((128, 128, 159), 51, 0.8, 0.5, 26, (280_000, 51)),
     "full": Size((440, 440, 354), 13, 1.65, 0.4, 150, (1_500_000, 13)),
 }
+BLOOD = 8  # the phantom's label
 ALL, SMALL, TINY = tuple(SIZES), ("tiny", "rat"), ("tiny",)
 
 
@@ -62,6 +63,10 @@ class Files:
         petseg.convert(made.scan, self.scan)
         petseg.io.write_labels(self.truth, made.truth.labels, made.scan.grid)
         rows = (f"{index}\t{name}\n" for index, name in made.truth.names.items())
+        self.blood = folder / "a_blood.tsv"
+        samples = np.column_stack([made.scan.timing.middle, made.curves["blood"]])
+        np.savetxt(self.blood, samples, delimiter="\t", header="time\twhole_blood_radioactivity", comments="")
+        self.blood.with_suffix(".json").write_text('{"whole_blood_radioactivity": {"Units": "Bq/mL"}}')
         (folder / "truth.tsv").write_text("index\tname\n" + "".join(rows))
 
     def __getitem__(self, name):
@@ -131,10 +136,9 @@ class Feature(NamedTuple):
     command: str
     call: Callable
     peer: Peer = Peer()
-    sizes: tuple[str, ...] = ALL
 
 
-def segmenting(scan="scan", peer=Peer(), sizes=ALL, report=False, **options):  # noqa: B008 - a tuple
+def segmenting(scan="scan", peer=Peer(), report=False, **options):  # noqa: B008 - a tuple
     """An option that is True takes its value from `Files`."""
 
     def call(f):
@@ -143,12 +147,20 @@ def segmenting(scan="scan", peer=Peer(), sizes=ALL, report=False, **options):  #
 
     flags = (f"--{name} {{{name}}}" if value is True else f"--{name} {value}" for name, value in options.items())
     command = f"segment {{{scan}}} -o {{out}} --{'' if report else 'no-'}report {' '.join(flags)}"
-    return Feature(command, call, peer, sizes)
+    return Feature(command, call, peer)
 
 
 def correcting(method, **others):
     command = f"pvc {{scan}} {{truth}} --fwhm {{fwhm}} --method {method} -o {{out}}"
     return Feature(command, lambda f: petseg.correct(f.scan, f.truth, f.fwhm, method=method), **others)
+
+
+def fitting(model, maps=False):
+    command = f"fit {{result}} --model {model} --blood {{blood}} -o {{out}} {'--maps --scan {scan}' * maps}"
+    return Feature(
+        command,
+        lambda f: petseg.fit(f.result, model, blood=f.blood, maps=maps, scan=f.scan if maps else None).save(f.out),
+    )
 
 
 BASELINE = Peer("published k-means pipeline", PUBLISHED, SMALL)
@@ -159,7 +171,6 @@ FEATURES = {
         "convert {scan} -o {out}/a.nii.gz",
         lambda f: petseg.convert(f.scan, f.out / "a.nii.gz"),
         Peer("nibabel", NIBABEL_GZIP, SMALL),
-        SMALL,
     ),
     "segment": segmenting(peer=BASELINE),
     "segment-gz": segmenting("gz", BASELINE),
@@ -167,46 +178,42 @@ FEATURES = {
     "anatomy": Feature(
         "segment {scan} --anatomy {truth} -o {out} --no-report",
         lambda f: petseg.segment(f.scan, anatomy=f.truth, report=False).save(f.out),
-        sizes=SMALL,
     ),
     "preset": segmenting(peer=BASELINE, preset="jaakkola", method="kmeans", segments=True),
     "tacs": Feature("tacs {scan} {truth} -o {out}", lambda f: petseg.tacs(f.scan, f.truth), TACS),
-    "tacs-gz": Feature("tacs {gz} {truth} -o {out}", lambda f: petseg.tacs(f.gz, f.truth), TACS, SMALL),
+    "tacs-gz": Feature("tacs {gz} {truth} -o {out}", lambda f: petseg.tacs(f.gz, f.truth), TACS),
     "pvc": correcting("gtm", peer=Peer("SciPy, beside Python", scipy_correction, SMALL, False)),
-    **{f"pvc-{method}": correcting(method, sizes=SMALL) for method in ("sgtm", "rbv", "yang")},
+    **{f"pvc-{method}": correcting(method) for method in ("sgtm", "rbv", "yang")},
     "input-function": Feature(
-        "input-function {scan} --fwhm {fwhm} --region {truth} --label 8 -o {out}",
-        lambda f: petseg.blood(f.scan, f.fwhm, region=f.truth, label=8).save(f.out),
+        "input-function {scan} --fwhm {fwhm} --region {truth} --label 8 --samples {blood} -o {out}",
+        lambda f: petseg.blood(f.scan, f.fwhm, region=f.truth, label=BLOOD, samples=f.blood).save(f.out),
     ),
+    "fit": fitting("2tcm-irreversible"),
+    "fit-patlak-maps": fitting("patlak", maps=True),
+    "fit-2tcm-maps": fitting("2tcm-irreversible", maps=True),
+    "lesions": Feature("lesions {scan} -o {out}", lambda f: petseg.lesions(f.scan).save(f.out)),
     "classes": Feature(
-        "classes {scan} {truth} -o {out}/classes.tsv", lambda f: petseg.make_classes([f.scan], [f.truth]), sizes=SMALL
+        "classes {scan} {truth} -o {out}/classes.tsv", lambda f: petseg.make_classes([f.scan], [f.truth])
     ),
-    "supervised": segmenting(sizes=SMALL, method="supervised", classes=True),
+    "supervised": segmenting(method="supervised", classes=True),
     "evaluate": Feature("evaluate {labels} {truth}", lambda f: petseg.evaluate(f.labels, f.truth)),
     "edit": Feature("edit {result} --cut 10 -o {out}", lambda f: petseg.load(f.result).cut(10).save(f.out)),
     "export": Feature("export {result} --format tac -o {out}", lambda f: petseg.export(f.result, "tac", f.out)),
     "recluster": Feature(
-        "recluster {scan} {truth} 4 -o {out}", lambda f: petseg.recluster(f.scan, f.truth, 4).save(f.out), sizes=SMALL
+        "recluster {scan} {truth} 4 -o {out}", lambda f: petseg.recluster(f.scan, f.truth, 4).save(f.out)
     ),
     "combine": Feature(
         "combine {scan} {labels} {truth} -o {out}",
         lambda f: petseg.combine(f.scan, [f.labels, f.truth]).save(f.out),
-        sizes=SMALL,
     ),
     "compare": Feature(
         "compare {scan} {truth} --method kmeans,gmm -o {out}",
         lambda f: petseg.compare([(f.scan, f.truth)], f.out, method=["kmeans", "gmm"]),
-        sizes=TINY,
     ),
-    "batch": Feature("batch {folder}/cohort -o {out}", lambda f: petseg.batch(f.scan.parent, f.out), sizes=SMALL),
-    # benchmarks/methods.py times the rest at the larger sizes.
+    "batch": Feature("batch {folder}/cohort -o {out}", lambda f: petseg.batch(f.scan.parent, f.out)),
+    **{f"method-{name}": segmenting(method=name) for name in METHODS if name not in ("lma", "supervised")},
     **{
-        f"method-{name}": segmenting(sizes=SMALL if name in ("kmeans", "gmm") else TINY, method=name)
-        for name in METHODS
-        if name not in ("lma", "supervised")
-    },
-    **{
-        f"denoise-{name}": segmenting(sizes=TINY, method="minibatch", denoise=name)
+        f"denoise-{name}": segmenting(method="minibatch", denoise=name)
         for name in ("median", "wavelet", "tv", "nlmeans")
     },
 }
@@ -234,9 +241,7 @@ def measure(f, feature, with_peer):
 
 def feature_rows(options):
     for size in options.sizes:
-        chosen = {
-            n: one for n, one in FEATURES.items() if options.wants(n) and (options.everything or size in one.sizes)
-        }
+        chosen = {name: feature for name, feature in FEATURES.items() if options.wants(name)}
         with TemporaryDirectory() as folder:
             files = Files(Path(folder), SIZES[size], options.seed) if chosen else None
             for name, feature in chosen.items():
@@ -263,15 +268,18 @@ def kernel_rows(options):
             yield size, work, ours, peer_name, peer, peer / ours
 
 
-def growth_times(options, shape=(56, 44, 96), frames=12, regions=20):
+def growth_times(options, folder, shape=(56, 44, 96), frames=12, regions=20):
     """Seconds for each step, on a scan in memory. The regions are cells of a lattice through the body."""
     made = petseg.phantom.make(shape, frames, seed=options.seed)
-    scan = petseg.Scan.from_array(np.stack([f.T for f in made.scan.frames()]).T, np.eye(4), made.scan.timing)
+    scan = petseg.Scan.from_array(
+        np.stack([f.T for f in made.scan.frames()]).T, made.scan.grid.affine, made.scan.timing
+    )
     x, y, z = np.ogrid[tuple(map(slice, shape))]
     cells = 1 + 2 * x // shape[0] + 2 * (2 * y // shape[1]) + 4 * (regions // 4 * z // shape[2])
     labels = np.asfortranarray(cells * (made.truth.labels > 0), np.uint32)
     segment = partial(petseg.segment, scan, segments=regions, report=False)
-    found = segment()
+    found, blood = segment(), petseg.blood(scan, 2, region=made.truth.labels, label=BLOOD)
+    curves = petseg.tacs(scan, labels)
     steps = {
         "segment": segment,
         "report": lambda: petseg.report.html(segment(report=True)),
@@ -279,6 +287,17 @@ def growth_times(options, shape=(56, 44, 96), frames=12, regions=20):
         "method-gmm": lambda: segment(method="gmm"),
         "tacs": lambda: petseg.tacs(scan, labels),
         "pvc": lambda: petseg.correct(scan, labels, 2),
+        "pvc-yang": lambda: petseg.correct(scan, labels, 2, method="yang"),
+        "input-function": lambda: petseg.blood(scan, 2, region=made.truth.labels, label=BLOOD),
+        "fit": lambda: petseg.fit(curves, "2tcm-irreversible", blood=blood),
+        "fit-2tcm-maps": lambda: petseg.fit(found, "2tcm-irreversible", blood=blood, maps=True),
+        "lesions": lambda: petseg.lesions(scan, report=False),
+        "classes": lambda: petseg.make_classes([scan], [made.truth]),
+        "recluster": lambda: petseg.recluster(scan, labels, int(labels[shape[0] // 2, shape[1] // 2, shape[2] // 2])),
+        "combine": lambda: petseg.combine(scan, [found.segmentation, labels]),
+        "convert": lambda: petseg.convert(scan, folder / "scan.nii.gz", force=True),
+        "save": lambda: found.save(folder / "result", force=True),
+        "export": lambda: petseg.export(folder / "result", "tac", folder / "exported", force=True),
         "evaluate": lambda: petseg.evaluate(found, labels),
         "edit": lambda: found.cut(regions - 1).labels,
     }
@@ -287,9 +306,31 @@ def growth_times(options, shape=(56, 44, 96), frames=12, regions=20):
 
 def growth_rows(options):
     larger = (120, 96, 205)
-    base = growth_times(options)
-    grown = [growth_times(options, **tenfold) for tenfold in ({"shape": larger}, {"frames": 120}, {"regions": 200})]
+    with TemporaryDirectory() as folder:
+        sizes = {}, {"shape": larger}, {"frames": 120}, {"regions": 200}
+        base, *grown = (growth_times(options, Path(folder, str(index)), **size) for index, size in enumerate(sizes))
     return ((name, first, *(times[name] / first for times in grown)) for name, first in base.items())
+
+
+def cohort_times(options, scans):
+    """Seconds for each step that takes many scans."""
+    with TemporaryDirectory() as folder:
+        cases = [Files(Path(folder, str(index)), SIZES["tiny"], options.seed + index) for index in range(scans)]
+        (root := Path(folder, "all")).mkdir()
+        for index, case in enumerate(cases):
+            petseg.convert(case.scan, root / f"rat{index}_pet.nii")
+        pairs = [(case.scan, case.truth) for case in cases]
+        steps = {
+            "batch": lambda: petseg.batch(root, Path(folder, "batch"), force=True),
+            "compare": lambda: petseg.compare(pairs, method=["kmeans", "gmm"]),
+            "classes": lambda: petseg.make_classes(*zip(*pairs, strict=True)),
+        }
+        return {name: seconds(step, 2) for name, step in steps.items() if options.wants(name)}
+
+
+def cohort_rows(options):
+    few, many = (cohort_times(options, scans) for scans in (4, 40))
+    return ((name, first, many[name] / first) for name, first in few.items())
 
 
 TABLES = {
@@ -299,6 +340,7 @@ TABLES = {
     ),
     "kernels": (["size", "work", "petseg s", "peer", "peer s", "peer / petseg"], kernel_rows),
     "growth": (["56x44x96, 12 frames, 20 regions", "s", "factor at 10x voxels", "frames", "regions"], growth_rows),
+    "cohort": (["4 tiny scans", "s", "factor at 10x scans"], cohort_rows),
 }
 
 if __name__ == "__main__":
@@ -307,7 +349,7 @@ if __name__ == "__main__":
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     names = ", ".join([*FEATURES, *KERNELS])
     parser.add_argument("--features", nargs="+", default=["*"], metavar="PATTERN", help=f"of {names}")
-    parser.add_argument("--everything", action="store_true", help="every feature and peer at every size")
+    parser.add_argument("--everything", action="store_true", help="every peer and kernel at every size")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     arguments = parser.parse_args()
     arguments.wants = lambda name: any(fnmatch(name, pattern) for pattern in arguments.features)
