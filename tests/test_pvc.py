@@ -363,3 +363,8 @@ def test_a_bladder_must_fill_and_a_thin_outline_that_was_found_is_doubted(labels
         plain = petseg.correct(scan, given, FWHM).quality
         found = pvc.correct(scan, replace(given, columns={"evidence": {9: "inferred"}}), pvc.Options(FWHM)).quality
     assert (plain[2].status, plain[9].status, found[9].status) == ("misnamed", "ok", "unreliable")
+
+
+def test_labels_without_a_region_have_no_inner_voxels():
+    nothing = petseg.Segmentation(np.zeros((5, 5, 5)), petseg.Scan.from_array(np.ones((5, 5, 5))).grid)
+    assert not petseg.pvc.inner_labels(nothing, petseg.pvc.Options(2, inner_percent=20)).any()

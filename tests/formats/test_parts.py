@@ -10,7 +10,7 @@ import pytest
 import petseg
 from petseg import PetsegError
 from petseg.io import load_scan
-from petseg.io.images import streaming
+from petseg.io.images import raw, streaming
 from petseg.prepare import frames, suv
 
 LARGE = (128, 96, 90, 3)
@@ -60,6 +60,22 @@ def test_unmeasured_slices_are_missing_in_every_pass(data, tmp_path):
     for _ in range(2):
         np.testing.assert_array_equal(stacked(scan.parts(BOX)), passes[BOX])
         np.testing.assert_array_equal(stacked(scan.frames()), passes)
+
+
+@pytest.mark.parametrize("box", [np.s_[:, ::2, :], np.s_[:, 3:3, :], np.s_[:, :]])
+def test_what_is_no_box_is_refused(data, box):
+    with pytest.raises(PetsegError, match="three slices"):
+        load_scan(data).parts(box)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("drop_frames", [0, 1])
+def test_only_the_first_pass_reads_whole_frames(tmp_path, monkeypatch, drop_frames):
+    path = petseg.convert(petseg.phantom.make((32, 24, 64), 5).scan, tmp_path / "a_pet.nii")[0]
+    passes, read_blocks = [], raw.read_blocks
+    monkeypatch.setattr(raw, "read_blocks", lambda *given: passes.append(1) or read_blocks(*given))
+    petseg.segment(path, drop_frames=drop_frames, fwhm=2)
+    assert len(passes) == 1
 
 
 def test_a_file_that_cannot_be_mapped_is_read(data, tmp_path, monkeypatch):

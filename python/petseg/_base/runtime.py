@@ -60,9 +60,10 @@ def thread_count() -> int:
 
 @contextmanager
 def meanwhile(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
-    """Do `work` on another thread during a `with` block, which gets a function that waits and hands the result over.
+    """Do `work` on another thread during a `with` block, which gets a function that waits for the result.
 
-    Leaving the block abandons the work. With one thread, the work is done only when the result is asked for.
+    Call that once: it hands the result over, so that its memory can be freed. Leaving the block abandons the work.
+    With one thread, the work is done only when the result is asked for.
     """
     if thread_count() == 1:
         yield work

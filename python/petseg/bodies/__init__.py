@@ -65,7 +65,7 @@ class Bodies(Outlines):
     """The subjects, with their voxels' curves pooled into at most eight phases.
 
     Attributes:
-        mean: The mean image in `box`.
+        box_mean: The mean image in `box`.
         curves: Shape (phases, voxels), with the voxels in the order of `volume.T[mask.T]`. Each phase is scaled so
             that its noise variance is about equal to its value.
         scales: Divide a phase by its scale to get activity, in the scan's units.
@@ -73,7 +73,7 @@ class Bodies(Outlines):
         whole_mean: The mean image with all the air. None once the bodies have been `lightened`.
     """
 
-    mean: Volume
+    box_mean: Volume
     curves: NDArray[np.float32]
     scales: NDArray[np.float64]
     timing: Timing | None
@@ -82,7 +82,7 @@ class Bodies(Outlines):
 
     def lightened(self) -> Self:
         """A copy without `whole_mean`, which is mostly air and may take half a gigabyte."""
-        return replace(self, mean=np.asfortranarray(self.mean), whole_mean=None)
+        return replace(self, box_mean=np.asfortranarray(self.box_mean), whole_mean=None)
 
     def cropped(self, margin_mm: float) -> "Bodies":
         """The same bodies on a grid with no more than this much air around them. Their voxels keep their order."""

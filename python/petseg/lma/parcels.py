@@ -45,7 +45,7 @@ class Draft(NamedTuple):
 def draft(bodies: Bodies, finest: int = 0, parameters: Parameters = FITTED) -> Draft:
     """At least `finest` parcels, if there are that many voxels."""
     inside = np.asfortranarray(bodies.mask[bodies.box])
-    grid = resolution.working_grid(bodies.mean, inside, bodies.grid.voxel_mm, finest)
+    grid = resolution.working_grid(bodies.box_mean, inside, bodies.grid.voxel_mm, finest)
     cells = bodies.curves.shape[1] / grid.voxels_per_cell
     count = max(int(cells / parameters.cells_per_parcel), parameters.least_parcels, 2 * finest)
     suitable = bodies.count * _suitable(cells / np.prod(grid.fwhm) / bodies.count)

@@ -66,7 +66,7 @@ class Task:
     zones: Segmentation | None = None
     guides: Guides = Guides()  # noqa: RUF009 - it is a tuple
     memory: Memory = FORGETFUL
-    begun: Callable[[], Any] = lambda: None
+    begun: Callable[[], Any] | None = None
 
     @property
     def pooled(self) -> Bodies:

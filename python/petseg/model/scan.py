@@ -136,6 +136,9 @@ class Scan:
 
     def read_parts(self, frames: range, box: Box) -> Iterator[Volume]:
         """A box of some successive frames, without a report of progress."""
+        sides = [range(length)[side] for length, side in zip(self.grid.shape, box, strict=False)]
+        if len(box) != 3 or not all(side and side.step == 1 for side in sides):
+            raise PetsegError(f"Cannot read {box} of {self.name}. Give three slices that hold voxels and have no step.")
         return parts_of(self.read, frames, box)
 
     def require_timing(self, purpose: str) -> Timing:

@@ -63,11 +63,13 @@ def select(scan: Scan, frames: range) -> Scan:
     if frames == range(scan.n_frames):
         return scan
     span = slice(frames.start, frames.stop)
+    # A pass that runs to its end lets later ones read only parts.
+    stop = frames.stop if frames.stop < scan.n_frames else None
     return replace(
         scan,
         n_frames=len(frames),
         read=Selective(
-            lambda: islice(scan.read(), frames.start, frames.stop),
+            lambda: islice(scan.read(), frames.start, stop),
             lambda some, box: scan.read_parts(frames[some.start : some.stop], box),
         ),
         timing=scan.timing and Timing(scan.timing.start[span], scan.timing.duration[span]),

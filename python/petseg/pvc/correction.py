@@ -163,9 +163,10 @@ def correct(scan: Scan, segmentation: Segmentation, options: Options) -> Correct
 
 def inner_labels(segmentation: Segmentation, options: Options) -> Labels:
     """The labels of only those voxels that `correct` averages with these options."""
-    domains = Domains.around(segmentation, options.fwhm_voxels(segmentation.grid))
     labels = segmentation.labels.copy("F")
-    labels[domains.box] *= domains.inner(options.inner_percent / 100) > 0
+    if segmentation.sizes:
+        domains = Domains.around(segmentation, options.fwhm_voxels(segmentation.grid))
+        labels[domains.box] *= domains.inner(options.inner_percent / 100) > 0
     return labels
 
 
@@ -196,7 +197,7 @@ def _measure(
         sums, counts = map(np.array, sampled.sums(values))
         means[index, columns[counts > 0]] = sums[counts > 0] / counts[counts > 0]
         of_domains = whole.sums(frame.ravel("F")) if whole else (sums, counts)
-        plain.append([values[: domains.n_regions] for values in of_domains])
+        plain.append([column[: domains.n_regions] for column in of_domains])
         if index == 0 and (counts < sampled.sizes).any():
             blind = np.flatnonzero(~np.isfinite(values) & (flat > 0))
         blind = blind[~np.isfinite(values[blind])]

@@ -213,15 +213,10 @@ class Search:
     def _noise(self, basins: NDArray[np.intp]) -> Doubles:
         """The robust standard deviation of a difference of Gaussians around each peak: noise and texture alike."""
         relief = self.relief
-        # One voxel in a grain is enough, since the image is smooth at that scale.
-        step = np.maximum(relief.grain_mm // relief.voxel_mm, 1).astype(np.int32)
-        every = tuple(slice(None, None, size) for size in step)
-        fine = np.asfortranarray(relief.smooth[every])
-        coarse = filters.gaussian(fine, 1.3 * relief.grain_mm / (step * relief.voxel_mm))
-        places = np.concatenate([self._sphere(basins, 4, 60), self._sphere(basins, 6, 90)], axis=2)
-        nearby = tuple(places // step[:, None, None])
-        in_body = relief.basins.labels[every][nearby] > 0
-        deviations = np.sort(np.where(in_body, abs(fine[nearby] - coarse[nearby]), np.inf), axis=1)
+        coarse = filters.gaussian(relief.smooth, 1.3 * relief.grain_mm / relief.voxel_mm)
+        nearby = tuple(np.concatenate([self._sphere(basins, 4, 60), self._sphere(basins, 6, 90)], axis=2))
+        in_body = relief.basins.labels[nearby] > 0
+        deviations = np.sort(np.where(in_body, abs(relief.smooth[nearby] - coarse[nearby]), np.inf), axis=1)
         medians = deviations[np.arange(len(basins)), in_body.sum(axis=1) // 2]
         # A scanner's outermost slices have the fewest counts, and are far noisier than those around them.
         peaks = relief.basins.peaks[basins]

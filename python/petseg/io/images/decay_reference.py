@@ -61,4 +61,4 @@ def _to_first_frame(scan: Scan) -> Scan:
     def read() -> Iterator[Volume]:
         return (np.multiply(frame, factor, order="F") for frame, factor in zip(scan.read(), factors, strict=True))
 
-    return replace(scan, read=read)
+    return replace(scan, read=read, quick_parts=False)

@@ -6,12 +6,13 @@ Before the tracer arrives a slice may be truly empty, but then the activity besi
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from petseg._base.arrays import Box
 from petseg.model.grid import Grid
 from petseg.model.scan import Selective, Volume, parts_of
 
@@ -28,10 +29,11 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
     """
     axis = grid.upright[0][0] if grid.oriented else 2
     unmeasured = cache(lambda: _unmeasured(read, axis, always))
-    is_complete = False
+    # The frames before this one are left as they are. Only a pass over whole frames can tell which it is.
+    first_marked: int | None = None
 
     def marked() -> Iterator[Volume]:
-        nonlocal is_complete
+        nonlocal first_marked
         done = 0
         for frame in read():
             n_empty = _empty(np.moveaxis(frame, axis, 0)).sum()
@@ -42,15 +44,20 @@ def as_missing(read: Pass, grid: Grid, *, always: bool = False) -> Pass:
             del frame
             done += 1
         else:
-            is_complete = True
+            first_marked = done
             return
-        is_complete = not unmeasured().any()
         # Starting again frees the reader's frames during the survey.
-        for missing, frame in islice(zip(unmeasured(), read(), strict=True), done, None):
-            yield _with_nan(frame, axis, missing) if missing.any() else frame
+        first_marked, missing = done, unmeasured()[done:]
+        yield from map(partial(_with_nan, axis=axis), islice(read(), done, None), missing)
 
-    # Only a whole pass can show that no slice is missing.
-    return Selective(marked, lambda frames, box: parts_of(read if is_complete else marked, frames, box))
+    def parts(frames: range, box: Box) -> Iterator[Volume]:
+        if first_marked is None:
+            yield from parts_of(marked, frames, box)
+            return
+        for index, part in enumerate(parts_of(read, frames, box), frames.start):
+            yield part if index < first_marked else _with_nan(part, unmeasured()[index, box[axis]], axis)
+
+    return Selective(marked, parts)
 
 
 def _empty(slices: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -96,7 +103,9 @@ def _is_cut(seen: NDArray[np.bool_], body: NDArray[np.float32]) -> bool:
     return bool(activity[seen].sum() > _CROSS_SECTION * activity.sum())
 
 
-def _with_nan(frame: Volume, axis: int, missing: NDArray[np.bool_]) -> Volume:
+def _with_nan(frame: Volume, missing: NDArray[np.bool_], axis: int) -> Volume:
+    if not missing.any():
+        return frame
     copy = frame.copy(order="F")
     np.moveaxis(copy, axis, 0)[missing] = np.nan
     copy.flags.writeable = False

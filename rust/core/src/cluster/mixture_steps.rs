@@ -251,9 +251,8 @@ struct Work {
 
 impl Work {
     #[inline(always)]
-    fn reset(&mut self, groups: usize, most_pairs: usize) {
+    fn reset(&mut self, groups: usize) {
         self.pairs.clear();
-        self.shares.resize(self.shares.len().max(most_pairs), Row::filled(0.0));
         for rows in [&mut self.best, &mut self.totals] {
             rows.clear();
             rows.resize(groups, Row::filled(0.0));
@@ -263,7 +262,7 @@ impl Work {
     /// Give each point wholly to the component that its label names.
     #[inline(always)]
     fn assign<S: Simd>(&mut self, simd: S, labels: &[Row]) {
-        self.reset(labels.len(), labels.len() * LANES);
+        self.reset(labels.len());
         self.totals.fill(Row::filled(1.0));
         for (at, group) in labels.iter().enumerate() {
             let mut left = u64::MAX;
@@ -273,6 +272,7 @@ impl Work {
             }
         }
         self.pairs.sort_unstable();
+        make_room(&mut self.shares, self.pairs.len());
         for (&(index, at), share) in self.pairs.iter().zip(&mut self.shares) {
             share.0 = labels[at].map(|label| f32::from(label == index as f32));
         }
@@ -288,7 +288,7 @@ impl Work {
     /// Put the scores of all pairs that may matter in the place of their shares.
     #[inline(always)]
     fn score<S: Simd>(&mut self, simd: S, tile: &Tile, components: &Components, white: &mut [Row]) {
-        self.reset(tile.weights.len(), tile.weights.len() * components.each.len());
+        self.reset(tile.weights.len());
         let Self { pairs, shares, best, ceilings, .. } = self;
 
         // The most promising component sets a first floor for the others to reach.
@@ -303,6 +303,7 @@ impl Work {
             if -ceilings[index / LANES][index % LANES] < floor && index != promising {
                 continue;
             }
+            make_room(shares, pairs.len() + best.len());
             let mut lowest = Wide::splat(simd, f32::INFINITY);
             for (at, (group, best)) in tile.groups().zip(&mut *best).enumerate() {
                 let score = component.whiten(simd, group, white);
@@ -358,6 +359,11 @@ impl Work {
             score.set(best.load(simd) + total.load(simd).log2());
         }
     }
+}
+
+#[inline(always)]
+fn make_room(rows: &mut Vec<Row>, count: usize) {
+    rows.resize(rows.len().max(count), Row::filled(0.0));
 }
 
 #[inline(always)]

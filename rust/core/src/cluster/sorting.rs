@@ -6,8 +6,6 @@ use rayon::prelude::*;
 use crate::simd::prefetch_all;
 use crate::{Job, Result};
 
-/// Smaller leaves have tighter bounds, but not enough to repay their overhead.
-const LEAST_PER_LEAF: usize = 512;
 const SAMPLES_PER_LEAF: usize = 8;
 const CHUNK: usize = 1 << 14;
 
@@ -19,7 +17,9 @@ struct Split {
 
 /// The rows of `x` in the order of their leaves, and where each leaf ends.
 pub fn sort(x: ArrayView2<f32>, scale: &[f32], job: &Job) -> Result<(Vec<u32>, Vec<usize>)> {
-    let depth = (x.nrows() / LEAST_PER_LEAF).max(1).ilog2();
+    // Bounds are looser among many features, so that small leaves would not repay their overhead.
+    let least_per_leaf = if x.ncols() <= 8 { 256 } else { 512 };
+    let depth = (x.nrows() / least_per_leaf).max(1).ilog2();
     let tree = grow(x, scale, depth, job)?;
     let mut leaves = vec![0; x.nrows()];
     leaves.par_chunks_mut(CHUNK).enumerate().try_for_each(|(chunk, leaves)| {
@@ -47,8 +47,7 @@ fn grow(x: ArrayView2<f32>, scale: &[f32], depth: u32, job: &Job) -> Result<Vec<
     let spread =
         |i: usize| ((i as f64 * 0.618_033_988_749_895).fract() * x.nrows() as f64) as usize;
     let rows: Vec<_> = (0..SAMPLES_PER_LEAF << depth).map(spread).collect();
-    let values =
-        Array2::from_shape_fn((rows.len(), x.ncols()), |(i, feature)| x[[rows[i], feature]]);
+    let values = Array2::from_shape_fn((rows.len(), x.ncols()), |(i, feature)| x[[rows[i], feature]]);
     let mut sample: Vec<_> = values.as_slice().expect("it is new").chunks(x.ncols()).collect();
     let mut tree = vec![Split::default()];
     for level in 0..depth {
