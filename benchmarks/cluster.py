@@ -70,7 +70,8 @@ def gmm(count, width, clusters, seed=0):
     return work, "oneDAL", peer / results[0].nIterations.item(), time / ours.n_iter_
 
 
-CASES = [(kmeans, 1_500_000, 5, 150), (kmeans, 1_500_000, 13, 150), (kmeans, 280_000, 51, 26), (gmm, 300_000, 5, 150)]
+CASES = [(kmeans, 1_500_000, 5, 150), (kmeans, 1_500_000, 13, 150), (kmeans, 280_000, 51, 26)]
+CASES += [(gmm, 280_000, 5, clusters) for clusters in (26, 50, 100, 150)]
 
 if __name__ == "__main__":
     print(f"SIMD level: {_core.simd_level()}\n")

@@ -1,7 +1,7 @@
 """Reading scans: NIfTI beside nibabel and the time just to read the bytes, and DICOM beside dcm2niix.
 Also what a compressed or DICOM scan adds to a whole run, beside the time to decode it once.
 
-python benchmarks/reading.py [--files 10000] [--only nifti|dicom|run]
+python benchmarks/reading.py [--files 10000] [--only nifti|dicom|run] [--scan SCAN]
 """
 
 import argparse
@@ -82,15 +82,16 @@ def write_series(folder, stored):
         (folder / f"{index}.dcm").write_bytes(content + stored[frame, z].tobytes())
 
 
-def run_rows(folder):
-    """One phantom, segmented from a plain file, a gzipped one and DICOM."""
-    data = np.stack([frame.T for frame in petseg.phantom.make((128, 128, 160), frames=30).scan.frames()])
-    write_series(series := folder / "phantom", (data * (30_000 / data.max())).astype("<i2"))
-    plain, zipped = (petseg.convert(series, folder / name)[0] for name in ("plain.nii", "zipped.nii.gz"))
-    options = "-o", folder / "out", "--force", "--quiet"
+def run_rows(folder, source):
+    """One scan, segmented from a plain file, a gzipped one and DICOM."""
+    source = petseg.io.load_scan(source or petseg.phantom.make((128, 128, 160), frames=30).scan)
+    scale = 30_000 / max(frame.max() for frame in source.frames())
+    write_series(series := folder / "dicom", np.stack([(scale * frame.T).astype("<i2") for frame in source.frames()]))
+    plain, zipped = (petseg.convert(source, folder / name)[0] for name in ("plain.nii", "zipped.nii.gz"))
+    options = "-o", folder / "out", "--force", "--quiet", "--no-report"
     runs = {scan: process(*PETSEG, "segment", scan, *options, repeats=2) for scan in (plain, zipped, series)}
     for scan, run in runs.items():
-        once = seconds(lambda scan=scan: deque(petseg.io.load_scan(scan, keep=False).frames(), maxlen=0))
+        once = seconds(lambda scan=scan: deque(petseg.io.load_scan(scan, keep=False).frames(borrow=True), maxlen=0), 2)
         yield scan.suffix or "DICOM", run.seconds, run.seconds - runs[plain].seconds, once, run.peak_gib
 
 
@@ -110,6 +111,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=10_000, help="in the DICOM series; a multiple of 100")
     parser.add_argument("--only", choices=["nifti", "dicom", "run"])
+    parser.add_argument("--scan", type=Path, help="for the whole run, in place of a 128x128x160x30 phantom")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.only in (None, "nifti"):
@@ -119,4 +121,4 @@ if __name__ == "__main__":
             titles = [f"{options.files} DICOM files", "petseg s", "dcm2niix s", "speed-up", "GiB", "dcm2niix GiB"]
             table(titles, dicom_rows(Path(scratch), options.files))
         if options.only in (None, "run"):
-            table(["segment, 128x128x160x30", "s", "more than plain s", "one pass s", "GiB"], run_rows(Path(scratch)))
+            table(["segment", "s", "more than plain s", "one pass s", "GiB"], run_rows(Path(scratch), options.scan))
