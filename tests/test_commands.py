@@ -163,3 +163,28 @@ def test_a_lack_of_memory_is_a_message(cli, phantom_file, tmp_path, monkeypatch)
 
 def test_no_threads_is_wrong_usage(cli, phantom_file, tmp_path):
     assert cli("segment", phantom_file, "-o", tmp_path / "out", "--threads", "0").status == 2
+
+
+def test_edit_removes_the_report_when_that_is_all_it_is_asked(cli, phantom_file, tmp_path):
+    assert cli("segment", phantom_file, "-o", tmp_path).status == 0
+    assert list(tmp_path.glob("*.html"))
+    assert cli("edit", tmp_path, "--no-report").status == 0
+    assert not list(tmp_path.glob("*.html"))
+
+
+def test_quiet_hides_progress_but_not_an_empty_frame(cli, nifti, phantom, phantom_data, tmp_path):
+    data = phantom_data.copy()
+    data[..., 6] = 0
+    scan = nifti("gap_pet.nii", data, phantom.scan.grid.affine, phantom.scan.timing)
+    status, _, errors = cli("segment", scan, "-o", tmp_path / "out", "--quiet")
+    assert status == 0
+    assert "petseg: warning: Empty frames: 7" in errors
+
+
+def test_pvc_records_what_was_amiss_in_the_labels(cli, nifti, phantom, phantom_file, tmp_path):
+    labels = np.pad(phantom.truth.labels.astype(np.uint8), [(0, 0), (0, 0), (0, 9)], constant_values=99)
+    path = nifti("atlas.nii", labels, phantom.scan.grid.affine)
+    assert cli("pvc", phantom_file, path, "--fwhm", 4, "-o", tmp_path / "out").status == 0
+    for sidecar in (tmp_path / "out").glob("*_tacs.json"):
+        assert any("outside the scan" in text for text in json.loads(sidecar.read_text())["Warnings"])
+    assert len(list((tmp_path / "out").glob("*_tacs.json"))) == 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from petseg import pvc
 from petseg._base import notes, runtime
@@ -17,6 +18,7 @@ def correct(
     *,
     method: pvc.Algorithm = pvc.Options.method,
     inner_percent: float = pvc.Options.inner_percent,
+    names: str | Path | None = None,
     frames: Frames | None = None,
     threads: int | None = None,
 ) -> pvc.Correction:
@@ -29,7 +31,8 @@ def correct(
             They need not cover the body.
         fwhm: The resolution of the reconstructed image in mm: one width, one for each of its axes, or "auto".
         method: gtm or sgtm, or rbv or yang, which also give a corrected image.
-        inner_percent: Measure only this share of each region, farthest from its border (LMA-GTM).
+        inner_percent: Measure only this percentage of each region, the least affected by spill (LMA-GTM).
+        names: A table of index and name, or an ITK-SNAP or Slicer colour table. Default: the one beside `labels`.
         frames: The frame times, in place of those found.
         threads: How many to use; the result does not depend on it. Default: every CPU allowed.
 
@@ -40,7 +43,7 @@ def correct(
     options = pvc.Options(fwhm, method, inner_percent)
     with runtime.threads(threads), notes.recorded() as heard:
         scan = load_scan(scan, frames=frames, keep=options.makes_image)
-        found = pvc.correct(scan, load_labels(labels, scan.grid), options)
+        found = pvc.correct(scan, load_labels(labels, scan.grid, names=names), options)
     said = notes.joined(scan.warnings, heard)
     curves, uncorrected = (replace(each, warnings=said) for each in (found.curves, found.uncorrected))
     return replace(found, curves=curves, uncorrected=uncorrected)

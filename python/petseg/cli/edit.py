@@ -129,7 +129,7 @@ def run(
         edited = start
         for edit in edits or []:
             edited = _carry_out(saved, edited, *edit.split(" ", 1))
-        asked = edits or undo or redo or reset or fwhm or output or report
+        asked = edits or undo or redo or reset or fwhm or output or report is not None
         # Left to itself, the command brings the other files up to date with what has been changed by hand.
         is_behind = reading.scan or present.edits != saved.edits or (saved.outdated and saved.scan)
         writes = asked or (is_behind and not (history or listing.given))

@@ -27,13 +27,13 @@ def run(
         fwhm: The image's resolution in mm: one width, one for each of its axes like 6,6,7, or auto to measure it.
         output: The folder for the results.
         method: gtm or the less noisy sgtm; rbv and yang also write a corrected image.
-        inner_percent: Measure only this share of each region, farthest from its border (LMA-GTM).
+        inner_percent: Measure only this percentage of each region, the least affected by spill (LMA-GTM).
         names: A table of index and name, or an ITK-SNAP or Slicer colour table. Default: the one beside LABELS.
         seg: The word after seg- in the files' names. Default: the one in the name of LABELS, or else "labels".
     """
     from petseg.api.correct import correct
     from petseg.api.saving import save
-    from petseg.io import load_labels, outputs
+    from petseg.io import outputs
     from petseg.store import derivatives
 
     options = Options(fwhm, method, inner_percent)
@@ -41,8 +41,7 @@ def run(
         opened = reading.load(scan, keep=options.makes_image)
         prefix = derivatives.prefix(opened.name, seg or derivatives.seg_of(labels))
         outputs.check_free(output, f"{prefix}_pvc-{method}", force=common.force)
-        regions = load_labels(labels, opened.grid, names=names)
-        correction = correct(opened, regions, fwhm, method=method, inner_percent=inner_percent)
+        correction = correct(opened, labels, fwhm, method=method, inner_percent=inner_percent, names=names)
         save(correction, output, name=opened.name, seg=seg or derivatives.seg_of(labels), force=common.force)
     unreliable = correction.unreliable.keys() & correction.curves.labels
     common.tell(

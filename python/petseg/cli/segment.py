@@ -81,7 +81,7 @@ def run(
             if mask or anatomy or reference_mask:
                 warnings.warn("A protocol holds no mask or anatomy. Give them again when you replay it.", stacklevel=1)
     for warning in result.overview.warnings if result.overview else ():
-        common.tell(f"petseg: warning: {warning}")
+        warnings.warn(warning, stacklevel=1)
     parcels = result.segmentation.settings.get("parcels")
     made_of = f", clustered from {parcels} parcels rather than voxels" if parcels else ""
     if result.segmentation.settings.get("organs"):
