@@ -106,9 +106,7 @@ class Fit:
 
     def image(self, values: ArrayLike) -> Volume:
         """One value per voxel, such as `ratios[:, 0]`, as a volume that is 0 outside the mask."""
-        volume = np.zeros(self.mask.shape, np.float32, order="F")
-        volume.T[self.mask.T] = values
-        return volume
+        return features.paint(self.mask, np.asarray(values, np.float32))
 
     def labels(self, threshold: float = THRESHOLD) -> Labels:
         """The class, from 1, whose ratio is highest and exceeds `threshold`; 0 where none does."""

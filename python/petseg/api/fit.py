@@ -70,7 +70,7 @@ class Fitted(Fits):
 
     def _save_in_result(self, result: Result, base: Path) -> list[Path]:
         saved, present = store.load(base.with_name(f"{base.name}_dseg.nii.gz"))
-        fitted = fitting.holding(replace(result, fits=saved.fits | result.fits), self)
+        fitted = fitting.including_fits(replace(result, fits=saved.fits | result.fits), self)
         if present.edits != saved.segmentation.edits and result.edits == present.edits:
             return fitted.save(base.parent, force=True)  # what other tools changed is saved with the fits
         if not derivatives.has_curves(base, result.curves) or bool(saved.correction) != bool(result.correction):
@@ -184,7 +184,7 @@ def _table_at(path: Path) -> Path | None:
         return path
     if any(not base.name.endswith(f"_seg-{derivatives.BLOOD}") for base in derivatives.bases(path, "dseg.nii.gz")):
         return None
-    tables = [table for table in sorted(path.glob("*_tacs.tsv")) if "_desc-organs" not in table.name]
+    tables = sorted(path.glob("*_tacs.tsv"))
     tables = [table for table in tables if "_pvc-" in table.name] or tables
     if len(tables) > 1:
         raise PetsegError(f"{path} holds several tables: {listed([table.name for table in tables])}. Give one of them.")

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,18 +24,17 @@ from petseg.model.curves import Curves
 from petseg.model.scan import Scan
 from petseg.model.settings import SettingsError
 from petseg.store import fits as stored
-from petseg.store.contents import Contents
-
-AnyContents = TypeVar("AnyContents", bound=Contents)
+from petseg.store.contents import AnyContents
 
 
 def with_fits(contents: AnyContents, options: Options, blood: GivenBlood = None, *, maps: bool = False) -> AnyContents:
     """A copy of a result with one more model fitted. This is the last stage of `segment`; see `fit_source`."""
     fits, found = fit_source(Source.of(contents), options, blood, maps=maps)
-    return holding(replace(contents, input_functions=found), fits)
+    return including_fits(replace(contents, input_functions=found), fits)
 
 
-def holding(contents: AnyContents, fits: Fits) -> AnyContents:
+def including_fits(contents: AnyContents, fits: Fits) -> AnyContents:
+    """A copy of a result with these fits in place of any earlier ones of the same model."""
     outdated = {key: value for key, value in contents.outdated.items() if key != stored.entity(fits.model)}
     return replace(contents, fits=contents.fits | {fits.model: fits}, outdated=outdated)
 
@@ -124,7 +122,7 @@ def fit_source(
 
 
 def _supply_checksum(source: Source) -> str:
-    """Of the voxels that have an input of their own, or none. It is the same however the rest is divided."""
+    """A digest of the voxels that the artery does not supply, such as liver and urine. Other borders do not count."""
     if source.segmentation is None:
         return ""
     kinds = supplies(source.curves)
@@ -146,7 +144,7 @@ def _fit_subject(source: Source, options: Options, subject: str, blood: Blood | 
 
 
 def _body(scan: Scan, curves: Curves) -> Mask:
-    """The voxels to fit in the scan of a table, whose units may only have been taken for the scan's."""
+    """The body mask for the maps of a table. Refuse curves whose size shows that their units are not the scan's."""
     mean = features.mean_image(scan)
     mask = require_body(body_mask(mean, scan.grid), scan)
     ratio = np.median(curves.means[curves.means > 0]) / mean.mean(where=mask, dtype=np.float64)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,10 +21,8 @@ from petseg.model.segmentation import Segmentation
 from petseg.model.settings import SettingsError
 from petseg.store import derivatives
 from petseg.store.blood import write_input_function
-from petseg.store.contents import Contents, facts_of
+from petseg.store.contents import AnyContents, facts_of
 from petseg.store.folder import add, check_free
-
-AnyContents = TypeVar("AnyContents", bound=Contents)
 
 _UNNAMED = 10_000
 """Added to a subject's number, it is the label of that subject's body outside the organs."""
@@ -75,7 +72,7 @@ def blood(
         subject: The number of one of several animals, as `segment` counts them.
         samples: A blood file with late samples of whole blood, which mend a curve that spill or motion has spoilt.
         population: A blood file with a typical curve. It is scaled to the samples or the image, and fills their gaps.
-        inner_percent: Average this share of the pool, farthest from its border.
+        inner_percent: Average this percentage of the pool, the least affected by spill.
         frames: The frame times, in place of those found.
         threads: How many to use; the result does not depend on it. Default: every CPU allowed.
 

@@ -13,7 +13,7 @@ from petseg._core import PetsegError, __version__
 from petseg.model.settings import SettingsError
 
 COMMANDS = {
-    "demo": "Simulate a small scan and segment it.",
+    "demo": "Simulate a rat's FDG scan, and take it to named organs and Ki.",
     "segment": "Find and name the organs in a scan, and write their curves.",
     "fit": "Fit a kinetic model to the curves, or to each voxel.",
     "lesions": "Find lesions, and measure SUVmax, SUVpeak, volume and TLG.",

@@ -31,14 +31,11 @@ def run(
         dose: For --suv, the activity at injection in MBq. Default: the scan's own.
     """
     from petseg.api.convert import convert
-    from petseg.prepare.suv import to_suv
+    from petseg.prepare.suv import SuvOptions
 
-    if not suv and (weight, dose) != (None, None):
-        raise PetsegError("--weight and --dose are only used for SUV. Add --suv, or leave them out.")
     if output.exists() and scan.exists() and output.samefile(scan):
         raise PetsegError(f"{output} is the scan itself. Choose another name.")
     with common.running():
-        opened = reading.load(scan, keep=False)
-        opened = to_suv(opened, weight_kg=weight, dose_mbq=dose) if suv else opened
+        opened = SuvOptions(suv, weight, dose).apply(reading.load(scan, keep=False))
         written = convert(opened, output, minutes=minutes, force=common.force)
     common.tell("\n".join(map(str, written)))

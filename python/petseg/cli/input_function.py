@@ -33,7 +33,7 @@ def run(
         subject: The number of one of several animals, as segment counts them.
         samples: A blood file with late samples of whole blood, which mend a curve that spill or motion has spoilt.
         population: A blood file with a typical curve. It is scaled to the samples or the image, and fills their gaps.
-        inner_percent: Average this share of the pool, farthest from its border.
+        inner_percent: Average this percentage of the pool, the least affected by spill.
     """
     from petseg.api.input_function import blood, prefix
     from petseg.store import folder

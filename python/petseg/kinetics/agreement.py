@@ -29,7 +29,7 @@ TIME_ZERO_CURE = "Count the blood's times from the same moment as the frames, wh
 _COVERED = 0.7
 """Blood must be measured for this share of the time to the scan's end. The rest is extrapolated."""
 PLAUSIBLE_RATIO = 100
-"""No usual tissue has this many times more activity than blood, or less."""
+"""The tissues' median activity must be within this factor of the blood's, or the units are taken to disagree."""
 
 
 def inputs_from(blood: Blood, acquisition: Acquisition, units: str | None, end: float) -> dict[str, Input]:

@@ -16,7 +16,7 @@ from petseg.model.curves import UnknownRegionError
 from petseg.model.grid import Grid
 from petseg.model.scan import Volume
 
-__all__ = ["UNITS", "Estimate", "Fit", "Fits", "Line", "Maps"]
+__all__ = ["REPORTED", "UNITS", "Estimate", "Fit", "Fits", "Line", "Maps"]
 
 UNITS = {
     "Ki": "mL/cm3/min", "VT": "mL/cm3", "DVR": "unitless", "BPnd": "unitless", "K1": "mL/cm3/min", "R1": "unitless",
@@ -25,7 +25,7 @@ UNITS = {
 }  # fmt: skip
 """Every parameter, in the order of a table's columns."""
 
-_REPORTED = {
+REPORTED = {
     "patlak": ("Ki", "intercept"),
     "logan": ("VT", "intercept"),
     "ma1": ("VT", "intercept"),
@@ -179,7 +179,7 @@ class Fits:
     @property
     def parameters(self) -> dict[str, str]:
         """The model's parameters with their units, the main ones first."""
-        present = {*_REPORTED[self.model], *(name for fit in self.regions for name in fit.values)}
+        present = {*REPORTED[self.model], *(name for fit in self.regions for name in fit.values)}
         units = UNITS | ({"intercept": "mL/cm3"} if self.model == "patlak" else {})
         return {name: unit for name, unit in units.items() if name in present}
 

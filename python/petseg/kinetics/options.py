@@ -25,9 +25,10 @@ class Options:
     Attributes:
         model: One of `MODELS`. "auto" takes the compartment model with the lowest AIC for each curve.
         t_star: Graphical models use the frames whose middle is this many minutes after the injection, or later.
-            None: a third of the time to the scan's end.
+            None: a third of the time to the scan's end,
+            or the start of the last three frames if that is earlier.
         reference: The name or number of the reference region. None: that of supervised clustering.
-        blood_volume: Fix vB, from 0 to below 1. None: compartment models fit it, and graphical models take 0.
+        blood_volume: Fix vB, from 0 to 0.95. None: compartment models fit it, and graphical models take 0.
         delay: Fix the seconds by which tissue lags behind the blood curve. None: fitted or 0, like `blood_volume`.
         reference_k2: The reference's efflux rate k2' per minute, for "reference-logan". None: its term is left out.
         subject: Which of several animals to fit. None: each, with the blood in its own image.

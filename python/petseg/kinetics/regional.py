@@ -92,7 +92,8 @@ def _fit_lines(members: list[Fit], kind: Supply, problem: Problem, frames: Frame
 
 def _fit_compartments(members: list[Fit], kind: Supply, problem: Problem, frames: Frames) -> list[Fit]:
     options, feed = problem.options, problem.input_of(kind)
-    # A region's mean has little noise, and motion and the model's own error weigh as much. They spare no long frame.
+    # In a region's mean, motion and the model's own error matter as much as noise, and they do not shrink in a long
+    # frame. So the weights are flattened by taking their square root.
     frames = replace(frames, weights=np.sqrt(frames.weights))
     curves = np.column_stack([np.asarray(member.measured) for member in members])
     arterial = Basis.of(feed, frames, options)

@@ -14,7 +14,7 @@ from petseg.features import Mask
 from petseg.kinetics import compartments
 from petseg.kinetics.acquisition import Frames
 from petseg.kinetics.basis import Basis
-from petseg.kinetics.fits import UNITS, Maps
+from petseg.kinetics.fits import REPORTED, UNITS, Maps
 from petseg.kinetics.graphical import Plot
 from petseg.kinetics.inputs import Input
 from petseg.kinetics.options import GRAPHICAL, Options
@@ -114,8 +114,7 @@ def _fit_model(basis: Basis, model: str, curves: Floats) -> tuple[dict[str, Doub
 
 def _parameters(options: Options) -> list[str]:
     if options.model in GRAPHICAL:
-        slopes = {"patlak": ["Ki"], "reference-logan": ["DVR", "BPnd"]}.get(options.model, ["VT"])
-        return [*slopes, "intercept"]
+        return list(REPORTED[options.model])
     ones = dict.fromkeys(compartments.PARAMETERS[options.candidates[-1]], np.ones(1))
     names = [name for name in UNITS if name in ones | compartments.derived(ones)]
     return [*names, "model"] if options.model == "auto" else names

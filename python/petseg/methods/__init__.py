@@ -58,7 +58,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 """What each preset puts in the place of a method's defaults. None leaves the value to the estimator."""
 
 
-def head_start(method: Method, bodies: Outlines, settings: Settings) -> AbstractContextManager[Callable[[], Any] | None]:
+def head_start(
+    method: Method, bodies: Outlines, settings: Settings
+) -> AbstractContextManager[Callable[[], Any] | None]:
     """Begin the method beside a `with` block, whose search for organs leaves CPUs idle. It gives `Task.begun`."""
     if isinstance(method, OnImage) and method.begin:
         return runtime.meanwhile(partial(method.begin, bodies, settings))

@@ -143,7 +143,7 @@ class _Traits:
 
     Attributes:
         needs: The modules of the `methods` extra that it imports.
-        counts: The default `segments` for a rodent and for a person; at first those of Jaakkola et al. 2025.
+        counts: The default `segments` for a rodent and for a person. Unless set, those of Jaakkola et al. 2025.
         exact: Whether it makes just `segments` clusters, rather than about as many.
     """
 

@@ -84,7 +84,7 @@ class CorrectionSettings:
         fwhm: Correct the curves for partial volume too. The image's resolution in mm: one width, three like 6,6,7,
             or auto to measure it.
         pvc: How to correct: gtm (the default) or sgtm; rbv and yang also write a corrected image.
-        inner_percent: Correct from this share of each region, farthest from its border (LMA-GTM). Default: 100.
+        inner_percent: Measure only this percentage of each region, the least affected by spill. Default: 100.
     """
 
     fwhm: Any = None

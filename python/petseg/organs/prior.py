@@ -38,6 +38,7 @@ COLUMNS = (
     "height",
 )
 SHARPNESS = 4
+"""The power of `F`, for benchmarks/fit_prior.py. `draw` squares twice instead, so change both together."""
 
 SPACING_MM = 8.0
 SHAPE = (59, 45, 156)

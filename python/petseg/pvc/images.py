@@ -14,7 +14,7 @@ from petseg.model.scan import Scan, Volume
 from petseg.pvc.domains import Domains
 
 TOLERANCE = 1e-3
-"""Yang's iteration ends when no level moves by more than this share of its size. A tenth of that is left."""
+"""Yang's iteration ends when no level moves by more than this share of its size. The error left is a tenth of that."""
 
 MAX_ROUNDS = 100
 

@@ -33,7 +33,7 @@ class Options:
         fwhm: Full width at half maximum of the image's blur in mm, along its three voxel axes. One number serves all.
             Given as "auto", it is empty until `settled` has measured it.
         method: gtm, or the less noisy sgtm, for curves; rbv or yang for a corrected image too.
-        inner_percent: Measure only this share of each region, farthest from its border (LMA-GTM).
+        inner_percent: Measure only this percentage of each region, the least affected by spill (LMA-GTM).
         measured: Whether the FWHM comes from the image.
     """
 

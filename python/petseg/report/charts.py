@@ -19,11 +19,11 @@ class Axis(NamedTuple):
     title: str
 
 
-def time_axis(curves: Curves, *, minutes: bool | None = None) -> Axis:
-    """Mid-frame times, by default in minutes from five of them; frame numbers where there are no times."""
+def time_axis(curves: Curves) -> Axis:
+    """Mid-frame times, in minutes if the scan ends at 5 min or later and else in seconds. Failing those, frames."""
     if curves.timing is None:
         return Axis(np.arange(1.0, len(curves.values) + 1), "Frame")
-    if curves.timing.end[-1] >= 300 if minutes is None else minutes:
+    if curves.timing.end[-1] >= 300:
         return Axis(curves.timing.middle / 60, "Time (min)")
     return Axis(curves.timing.middle, "Time (s)")
 

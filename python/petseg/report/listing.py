@@ -13,7 +13,7 @@ from petseg.model.curves import Curves
 from petseg.report.findings import Findings
 
 MOST_REGIONS = 1000
-"""That are listed: the named, and then the largest."""
+"""At most this many regions are listed: the named ones first, and then the largest of the others."""
 
 Kind = Literal["organ", "spot", "lesion", "named", "other"]
 

@@ -49,8 +49,8 @@ def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{b64encode(content).decode()}"
 
 
-def png(image: Image.Image, **options: Any) -> str:
-    return address(encoded(image, "png", compress_level=3, **options), "png")
+def png(image: Image.Image) -> str:
+    return address(encoded(image, "png", compress_level=3), "png")
 
 
 def jpeg(image: Image.Image, most_bytes: int = 110_000) -> str:

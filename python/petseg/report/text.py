@@ -16,7 +16,7 @@ def warnings_of(result: Findings) -> list[str]:
     curves, correction = result.curves, result.correction
     found = list(result.warnings)
     if gappy := [curves.names[column] for column in np.flatnonzero(np.isnan(curves.values).any(axis=0))]:
-        found.append(f"Gaps in the curves, where the scan holds only NaN: {listed(gappy)}.")
+        found.append(f"Gaps in the curves, where the scan holds mostly or only NaN: {listed(gappy)}.")
     if correction:
         if not correction.condition_number < ILL_CONDITIONED:
             found.append(

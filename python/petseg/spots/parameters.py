@@ -110,7 +110,8 @@ class LesionRules:
         liver_levels: The lowest, typical and highest level of a healthy liver.
         small_ml: Up to this volume, a focus is dimmed by partial volume, and is judged by its significance.
         significance: That of a small lesion.
-        significance_in_organ: The same in the liver, spleen or lungs, which have no foci of their own.
+        significance_in_organ: The same in the liver, spleen or lungs, which have no foci of their own. A larger
+            lesion that is not `hot` needs it too, wherever it lies.
         significance_in_abdomen: The same among the bowel.
         doubtful_significance: From this on, a small focus is listed as doubtful however faint it is.
         least_uptake: That of a small lesion.

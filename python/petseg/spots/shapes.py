@@ -11,7 +11,7 @@ from petseg._base.arrays import Box, Doubles
 from petseg.features import Mask
 from petseg.spots.basins import Basins
 
-__all__ = ["Patch", "Voxel", "compactness", "depths", "distances", "enclosure", "lobe"]
+__all__ = ["Patch", "Voxel", "compactness", "depths", "enclosure", "lobe"]
 
 Voxel = tuple[int, ...]
 """The indices (x, y, z) of a voxel."""
@@ -61,11 +61,6 @@ class Patch:
     def holds(self, voxel: ArrayLike) -> bool:
         place = self.local(voxel)
         return all(0 <= at < length for at, length in zip(place, self.mask.shape, strict=True)) and self.mask[place]
-
-
-def distances(mask: Mask, voxel_mm: Doubles) -> Doubles:
-    """Each voxel's distance in millimetres from the nearest voxel of a mask that is not empty."""
-    return morphology.depths(~mask, voxel_mm)
 
 
 def depths(mask: Mask, voxel_mm: Doubles) -> Doubles:

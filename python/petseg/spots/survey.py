@@ -23,7 +23,7 @@ from petseg.spots.triage import Triage
 __all__ = ["Focus", "LesionSurvey"]
 
 MOST_FOCI = 500
-"""That are outlined in one subject."""
+"""At most this many foci are outlined in one subject."""
 
 _MEAN_PER_MEDIAN = 1.5
 """A body's mean activity over its median, which a tumour that fills a crop does not move."""

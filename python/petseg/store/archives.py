@@ -1,4 +1,4 @@
-"""The container of `_history.npz`: a JSON record, plain arrays, and label images under their digests. No pickle."""
+"""The container of `_history.npz` and `_stats.npz`: a JSON record, plain arrays and label images. No pickle."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -65,8 +65,10 @@ def write_archive(
     np.savez(path, allow_pickle=False, **content)
 
 
-def read_archive(path: Path) -> Archive:
-    with unpacking(path, "Move it away: the labels stay, but their edits can no longer be undone."):
+def read_archive(
+    path: Path, cure: str = "Move it away: the labels stay, but their edits can no longer be undone."
+) -> Archive:
+    with unpacking(path, cure):
         arrays = read_arrays(path, FORMAT_VERSION)
         grid = Grid(tuple(arrays["shape"]), arrays["affine"])
         return Archive(path.name, grid, json.loads(arrays["record"].tobytes()), arrays)

@@ -12,13 +12,14 @@ from petseg import pvc
 from petseg._core import PetsegError
 from petseg.io.images.nifti import write_frames
 from petseg.io.text.sidecar import read_json, write_json
-from petseg.io.text.tables import read_table, write_tsv
+from petseg.io.text.tables import write_tsv
 from petseg.kinetics.blood import Blood
 from petseg.kinetics.fits import Fit, Fits, Line
 from petseg.kinetics.options import COMPARTMENTAL, Options
 from petseg.model.curves import Curves
 from petseg.store import blood, corrections, derivatives, maps
 from petseg.store.contents import Contents
+from petseg.store.user_columns import read_columns
 
 TABLES = ("model-*_kinpar.tsv", "model-*_kinpar.json")
 MAPS = ("model-*_meas-*_mimap.nii.gz", "model-*_meas-*_mimap.json")
@@ -135,7 +136,8 @@ def beside_table(path: Path, curves: Curves) -> dict[str, Any]:
     if not found["blood_files"] and (own := derivatives.file(base, blood.TABLE)).is_file():
         found["blood_files"] = {"": own}
     if (labels := derivatives.file(base, "dseg.tsv")).is_file() and "_desc-" not in path.name.removeprefix(base.name):
-        organs, found["subjects"] = (_column(labels, title) for title in ("organ", "subject"))
+        cells = read_columns(labels)
+        organs, found["subjects"] = cells.get("organ", {}), cells.get("subject", {})
         members = {organ: tuple(label for label in organs if organs[label] == organ) for organ in organs.values()}
         curves = replace(curves, organs=members)
     if correction := read_json(sidecar).get(corrections.KEY):
@@ -145,13 +147,3 @@ def beside_table(path: Path, curves: Curves) -> dict[str, Any]:
         found["uncorrected"] = derivatives.read_curve_table(plain) if plain.is_file() else curves
         found["resolution"] = pvc.Options(correction["FWHM"])
     return found | {"curves": curves}
-
-
-def _column(labels: Path, title: str) -> dict[int, str]:
-    """Each label's text in one column of a `_dseg.tsv`."""
-    table = read_table(labels)
-    index, column = table.find("index"), table.find(title)
-    if index is None or column is None:
-        return {}
-    cells = zip(table.numbers(index), table.texts(column), strict=True)
-    return {int(label): text for label, text in cells if text not in ("", "n/a")}

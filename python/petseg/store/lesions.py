@@ -52,8 +52,9 @@ def write_lesions(base: Path, contents: Contents) -> None:
 def read_lesions(base: Path, _: list[Path], contents: Contents) -> dict[str, Any]:
     if not (path := derivatives.file(base, "stats.npz")).exists():
         return {}
-    with unpacking(path, "Move it away, or run petseg lesions again."):
-        archive = read_archive(path)
+    cure = "Move it away, or run petseg lesions again."
+    with unpacking(path, cure):
+        archive = read_archive(path, cure)
         record, arrays, visit = archive.record, archive.arrays, _visit(archive.record["visit"])
         figures = Lesions(
             Recipe(range(*record["frames"]), arrays.get("factors"), record["missing"]),

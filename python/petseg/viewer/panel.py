@@ -77,7 +77,7 @@ class Panel(qt.QWidget):
         form.addRow(row(undo, redo, self._button("Save", "Labels, curves, tables and report", self._save)))
         layout = qt.QVBoxLayout(self)
         for widget in (
-            self._button("Open results…", "A folder from petseg segment", self._ask),
+            self._button("Open results…", "The _dseg.nii.gz of a result", self._ask),
             self._body,
             self.status,
         ):

@@ -70,7 +70,7 @@ class Session:
         self._show(edit(self.labels))
 
     def paint(self, mask: NDArray[np.bool_]) -> None:
-        """Give a mask to the selected region. Where none is selected it makes a new one, which then is."""
+        """Give a mask to the selected region. If none is selected, make a new region and select it."""
         region = self.here if self.selected else None
         self.change(lambda labels: labels.edit(Edit("paint", drawing=Runs.of(mask), region=region)))
         if region is None:

@@ -117,12 +117,12 @@ impl Pieces {
             runs.iter().map(move |run| row * self.width + run.start as usize)
         });
         let mut seen = 0;
-        starts.zip(&self.numbers).filter_map(move |(voxel, &piece)| {
-            (piece > seen).then(|| {
-                seen = piece;
-                voxel
-            })
-        })
+        let is_new = move |&(_, &piece): &(usize, &u32)| {
+            let before = seen;
+            seen = piece.max(seen);
+            piece > before
+        };
+        starts.zip(&self.numbers).filter(is_new).map(|(voxel, _)| voxel)
     }
 }
 

@@ -54,10 +54,13 @@ pub fn copy_finite(source: ArrayView3<f32>, mut target: ArrayViewMut3<f32>) {
     Zip::from(&mut target).and(source).par_for_each(|t, &value| *t = finite_or_zero(value));
 }
 
+/// A row, and some columns in it.
+type RowRun = (usize, Range<usize>);
+
 /// The voxels of a mask, as runs along x.
 pub struct Selection {
-    /// For each slice its runs, each with its row, and the number of voxels in them.
-    slices: Vec<(Vec<(usize, Range<usize>)>, usize)>,
+    /// For each slice its runs, and the number of voxels in them.
+    slices: Vec<(Vec<RowRun>, usize)>,
     shape: (usize, usize, usize),
 }
 

@@ -117,7 +117,7 @@ def _dtype(frame: Any, order: str, path: Path) -> np.dtype[Any]:
 
 
 def _grid(shape: tuple[int, int, int], voxel_mm: NDArray[np.float64], frame: Any, position: int) -> Grid:
-    """Where nibabel puts the voxels: head first turns every axis and feet first two. Neither proves left from right."""
+    """The grid as nibabel has it. Head first flips x, y and z; feet first flips y and z. The sides stay unknown."""
     signs = (1, 1, 1) if position > 7 else (-1 if position % 2 else 1, -1, -1)
     affine = Grid.centred(shape, voxel_mm * signs).affine
     affine[:3, 3] += np.nan_to_num([frame[f"{axis}_offset"] for axis in "xyz"])  # nibabel takes these cm for mm

@@ -70,8 +70,9 @@ def load_names(source: Path) -> Segmentation:
     else:
         return load_labels(source)
     if table := _table_beside(path):
-        named, colors = read_label_table(table)
+        named, colored = read_label_table(table)
         names |= named
+        colors |= colored
     return (
         replace(_from_array(np.zeros((1, 1, 1), bool), None), names=names, colors=colors)
         if names

@@ -12,8 +12,8 @@ from petseg._base.arrays import Doubles
 from petseg._base.units import becquerels_per_ml, number, tidy_units
 from petseg._base.wording import listed
 from petseg._core import PetsegError
-from petseg.io.paths import existing, inherited
-from petseg.io.text.sidecar import read_json, write_json
+from petseg.io.paths import existing
+from petseg.io.text.sidecar import read_legend, write_json
 from petseg.io.text.tables import Table, plain_key, read_table, write_tsv
 from petseg.io.text.titles import split_title, title_words, unit_above
 from petseg.kinetics.blood import ACTIVITIES, Blood, by_time, joined
@@ -68,7 +68,7 @@ def load_blood(source: BloodSource | Sequence[BloodSource]) -> Blood:
 
 def _read(path: Path) -> Blood:
     table = read_table(path)
-    sidecar = {plain_key(key): value for file in inherited(path, ".json") for key, value in read_json(file).items()}
+    sidecar = {plain_key(key): value for key, value in read_legend(path).items()}
     columns, units = _find_columns(table, sidecar)
     is_bids = any(plain_key(title) in map(plain_key, _BIDS.values()) for title in table.header)
     values = {role: table.numbers(column, missing=role != "time") for role, column in columns.items()}

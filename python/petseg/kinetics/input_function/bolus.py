@@ -7,7 +7,7 @@ from petseg.kinetics.input_function.chambers import Chambers
 from petseg.kinetics.input_function.first_pass import PASS, WASHOUT
 from petseg.model.timing import Timing
 
-__all__ = ["BOLUS_FRAME", "blunted", "not_blood"]
+__all__ = ["BOLUS_FRAME", "blunted", "misses_rise", "not_blood"]
 
 BOLUS_FRAME = 10
 """Seconds. Longer frames blunt a bolus, and a scan that starts later may miss its rise."""
@@ -37,10 +37,15 @@ def not_blood(curve: Doubles, body: Doubles, timing: Timing, chambers: Chambers,
     return None
 
 
+def misses_rise(curve: Doubles, timing: Timing) -> bool:
+    """Whether the scan starts late, with the blood already well on the way to its peak."""
+    return bool(timing.start[0] > BOLUS_FRAME and curve[0] > 0.35 * np.nanmax(curve))
+
+
 def blunted(curve: Doubles, timing: Timing) -> str | None:
     """Why a blood curve does not show the bolus, as a sentence; None if it does."""
     peak = int(np.nanargmax(curve))
-    if timing.start[0] > BOLUS_FRAME and curve[0] > 0.35 * curve[peak]:
+    if misses_rise(curve, timing):
         cause = f"the first starts {timing.start[0]:g} s after the injection. The curve lacks its beginning"
     elif timing.duration[peak] > BOLUS_FRAME:
         cause = (

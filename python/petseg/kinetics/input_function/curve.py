@@ -23,7 +23,7 @@ class Options:
         subject: The number of one of several animals.
         samples: Late samples of whole blood, on the scan's clock.
         population: A typical curve for this tracer and injection, in any units, with times from the injection.
-        inner_percent: Average this share of the pool, farthest from its border.
+        inner_percent: Average this percentage of the pool, the least affected by spill.
     """
 
     subject: int | None = None

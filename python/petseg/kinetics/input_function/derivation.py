@@ -48,8 +48,9 @@ class _Pool(NamedTuple):
 def derive(scan: Scan, segmentation: Segmentation, resolution: pvc.Options, options: Options = _USUAL) -> InputFunction:
     """Find the arterial blood of one subject, and give its curve corrected for partial volume.
 
-    The left heart is outlined from the bolus's first pass. Where that fails or is spoilt, regions named aorta and
-    blood_pool are tried. It takes one pass over the first minutes, and one over all frames for each pool that is tried.
+    The left heart is outlined from the bolus's first pass. If its curve is spoilt, the aorta is tried. If no heart is
+    found, regions named aorta and blood_pool are tried only when the scan starts late and a population curve is given.
+    It takes one pass over the first minutes, and one over all frames for each pool that is tried.
 
     Args:
         scan: With frame times.
@@ -148,7 +149,7 @@ def _pool_at(
     curve = np.interp(timing.middle, timing.middle[sound], reading.correction.curves[chambers.ARTERIAL][sound]).clip(0)
     if cause := bolus.not_blood(curve, excerpt.thumbnails[:, body].mean(axis=1), timing, found, named=heart.named):
         raise _no_blood(timing, cause)
-    if timing.start[0] > bolus.BOLUS_FRAME and curve[0] > 0.35 * curve.max():
+    if bolus.misses_rise(curve, timing):
         raise _no_blood(timing, "its rise is missing")
     if chambers.RIGHT not in pools.sizes:
         return _Pool(excerpt, replace(reading, notes=(UNORDERED, *reading.notes)))

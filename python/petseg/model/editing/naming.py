@@ -14,7 +14,7 @@ from petseg.model.label_map import LabelMap
 from petseg.model.runs import Overlap, Runs
 
 _LEAST_DICE = 0.3
-"""A small organ is blurred into a region larger than itself, which takes its name from this agreement on."""
+"""An organ that fills most of no region still names its best match, if their Dice coefficient is at least this."""
 
 
 def name(

@@ -28,12 +28,12 @@ class Parameters:
 
     Attributes:
         first_pass_s: How long the first pass lasts in a person, and in a rodent.
-        longest_first_frame_s: A longer first frame shows no first pass.
+        longest_first_frame_s: If the tracer arrives in a phase longer than this, the scan shows no first pass.
         smoothing_mm: The Gaussian that is applied before a border is drawn.
         blood_clearance: From the first pass to the late frames, blood falls this many times as far as the wall.
         wall_contrast: Without a first pass, the wall must be this many times as bright as the cavity.
         wall_purity: A person's myocardium is the wall that reaches this share of its full signal.
-        least_share: A part fills at least this share of its organ.
+        least_share: The heart's blood and wall each fill more than this share of it; a kidney's pelvis, half as much.
         urine_excess: A pelvis with urine exceeds the cortex by this share of the cortex's activity.
         urine_contrast: It is also this many times as bright as the kidney's median.
         cold_pelvis: A pelvis without urine lacks this share of the cortex's activity.

@@ -61,7 +61,7 @@ class Job:
     Attributes:
         organs: The cohort's numbers and colours for the labels of its anatomy.
         seg: The word after seg- in its files' names. Default: the method's name.
-        lesions: The threshold and minutes with which to find its lesions too; None for not.
+        lesions: The threshold and minutes with which to find its lesions too; None to skip them.
         segments: False where only the lesions are left to do.
         memory: Its predicted peak in bytes.
     """

@@ -47,7 +47,8 @@ fn grow(x: ArrayView2<f32>, scale: &[f32], depth: u32, job: &Job) -> Result<Vec<
     let spread =
         |i: usize| ((i as f64 * 0.618_033_988_749_895).fract() * x.nrows() as f64) as usize;
     let rows: Vec<_> = (0..SAMPLES_PER_LEAF << depth).map(spread).collect();
-    let values = Array2::from_shape_fn((rows.len(), x.ncols()), |(i, feature)| x[[rows[i], feature]]);
+    let values =
+        Array2::from_shape_fn((rows.len(), x.ncols()), |(i, feature)| x[[rows[i], feature]]);
     let mut sample: Vec<_> = values.as_slice().expect("it is new").chunks(x.ncols()).collect();
     let mut tree = vec![Split::default()];
     for level in 0..depth {

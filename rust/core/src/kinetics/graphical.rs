@@ -9,7 +9,7 @@ use crate::{Job, Result, ensure};
 
 /// What all curves share. Each slice has a value for each frame.
 pub struct Plot<'a> {
-    /// The integral of the input up to the frame's middle.
+    /// The frame's mean of the input's integral, plus the term in k2' for reference Logan.
     pub input_area: &'a [f64],
     /// A curve's integral grows from the middle of the frame before by these weights of that frame
     /// and of this one.

@@ -132,9 +132,9 @@ impl<S: Simd> Pulls<S> {
 
     #[inline(always)]
     fn force(&self, own: f32x16<S>, around: [f32x16<S>; 6]) -> f32x16<S> {
-        let mut force = (around[0] - own) * self.weights[0];
-        for side in 1..6 {
-            force = (around[side] - own).mul_add(self.weights[side], force);
+        let mut force = f32x16::splat(own.token(), 0.0);
+        for (&other, &weight) in around.iter().zip(&self.weights) {
+            force = (other - own).mul_add(weight, force);
         }
         force
     }
