@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 
 use crate::features::finite_or_zero;
-use crate::runs::runs_of;
 use crate::simd::vectorized;
 use crate::{Result, ensure};
 
 const CHUNK: usize = 1 << 14;
+const NO_LEVEL: f32 = -1.0;
 
 /// The model of a frame: each domain at its level, and the measured value where there is no domain.
 ///
@@ -18,15 +18,17 @@ pub fn paint(domains: &[u32], levels: &[f32], frame: &[f32], model: &mut [f32]) 
         "The domains, the frame and the model differ in size."
     );
     let usable = |level: f32| finite_or_zero(level).max(0.0);
+    let table =
+        [vec![NO_LEVEL], levels.iter().copied().map(usable).collect(), vec![NO_LEVEL]].concat();
     let chunks = (model.par_chunks_mut(CHUNK), domains.par_chunks(CHUNK), frame.par_chunks(CHUNK));
     chunks.into_par_iter().for_each(|(model, domains, frame)| {
-        vectorized!(_ => for (run, domain) in runs_of(domains) {
-            if let Some(&level) = levels.get((domain as usize).wrapping_sub(1)) {
-                model[run].fill(usable(level));
-            } else {
-                for (out, &measured) in model[run.clone()].iter_mut().zip(&frame[run]) {
-                    *out = usable(measured);
-                }
+        vectorized!(_ => {
+            // Two loops without a branch, since the domains change every few voxels.
+            for (out, &domain) in model.iter_mut().zip(domains) {
+                *out = table[(domain as usize).min(levels.len() + 1)];
+            }
+            for (out, &measured) in model.iter_mut().zip(frame) {
+                *out = if *out == NO_LEVEL { usable(measured) } else { *out };
             }
         });
     });

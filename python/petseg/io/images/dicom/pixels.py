@@ -55,8 +55,8 @@ def _read_parts(frames: list[list[Slice]], shape: tuple[int, int, int], factor: 
     columns, rows, planes = (range(length)[side] for length, side in zip(shape, box, strict=True))
     for every_image in frames:
         frame, images = np.empty((len(planes), len(rows), len(columns)), np.float32), every_image[box[2]]
-        for out, image, plane in zip(frame, images, decoder.planes(images, shape[1::-1]), strict=True):
-            stored = plane[box[1], box[0]]
+        for out, image, plane in zip(frame, images, decoder.planes(images, shape[1::-1], box[1]), strict=True):
+            stored = plane[:, box[0]]
             if image.ranges:
                 _map(stored, image.ranges, out)
                 continue
@@ -87,23 +87,25 @@ class Decoder:
         self._path = ""
         self._dataset: Any = None
 
-    def planes(self, images: list[Slice], shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
+    def planes(self, images: list[Slice], shape: tuple[int, ...], rows: slice = slice(None)) -> Iterator[NDArray[Any]]:
+        """These `rows` of each image."""
+        chosen = range(shape[0])[rows]
         for path, group in groupby(images, lambda image: image.path):
             with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path for each of 40,000 files is slow
                 for _, tags, pixels, index, _ in group:
                     dtype = _plain_type(tags.BitsAllocated, tags.BitsStored, tags.PixelRepresentation)
                     if pixels and dtype is not None:
-                        plane = np.empty(shape, dtype)
-                        file.seek(pixels[0] + (index or 0) * plane.nbytes)
+                        plane = np.empty((len(chosen), shape[1]), dtype)
+                        file.seek(pixels[0] + ((index or 0) * shape[0] + chosen.start) * plane[0].nbytes)
                         yield raw.fill(file, plane, path)
                     elif pixels and tags.BitsAllocated == "1":  # pydicom fails where a frame ends inside a byte
                         count = prod(shape)
                         byte, bit = divmod((index or 0) * count, 8)
                         file.seek(pixels[0] + byte)
                         packed = raw.fill(file, np.empty(-(-(bit + count) // 8), np.uint8), path)
-                        yield np.unpackbits(packed, bitorder="little")[bit : bit + count].reshape(shape)
+                        yield np.unpackbits(packed, bitorder="little")[bit : bit + count].reshape(shape)[rows]
                     else:
-                        yield self._decode(path, index or 0, shape)
+                        yield self._decode(path, index or 0, shape)[rows]
 
     def _decode(self, path: str, index: int, shape: tuple[int, ...]) -> NDArray[Any]:
         from pydicom import dcmread, pixels, uid
