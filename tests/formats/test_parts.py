@@ -47,6 +47,7 @@ def test_parts_follow_whatever_is_done_to_the_frames(data, tmp_path):
     stacked(scan.frames())
     factors = np.random.default_rng(1).uniform(1, 2, (3, LARGE[2])).astype(np.float32)
     later_in_suv = frames.without_first(suv.scaled(scan, factors), 1)
+    np.testing.assert_array_equal(later_in_suv.suv_factors, factors[1:])
     np.testing.assert_array_equal(stacked(later_in_suv.parts(BOX)), (data * factors.T)[BOX][..., 1:])
     doubled = replace(scan, read=lambda: (2 * frame for frame in scan.read()))
     np.testing.assert_array_equal(stacked(doubled.parts(BOX)), 2 * data[BOX])

@@ -74,6 +74,7 @@ def select(scan: Scan, frames: range) -> Scan:
         ),
         timing=scan.timing and Timing(scan.timing.start[span], scan.timing.duration[span]),
         slice_times=None if scan.slice_times is None else scan.slice_times[:, span],
+        suv_factors=None if scan.suv_factors is None else scan.suv_factors[span],
     )
 
 
