@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from petseg._base import runtime
-from petseg._base.arrays import WHOLE, Box
+from petseg._base.arrays import WHOLE, Box, spans
 from petseg._base.limits import check_size
 from petseg._base.units import number
 from petseg._core import PetsegError
@@ -136,8 +136,7 @@ class Scan:
 
     def read_parts(self, frames: range, box: Box) -> Iterator[Volume]:
         """A box of some successive frames, without a report of progress."""
-        sides = [range(length)[side] for length, side in zip(self.grid.shape, box, strict=False)]
-        if len(box) != 3 or not all(side and side.step == 1 for side in sides):
+        if len(box) != 3 or not all(side and side.step == 1 for side in spans(box, self.grid.shape)):
             raise PetsegError(f"Cannot read {box} of {self.name}. Give three slices that hold voxels and have no step.")
         return parts_of(self.read, frames, box)
 

@@ -1,37 +1,16 @@
 """The further images and curves that a method makes, such as those of supervised clustering."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from petseg.io.images.formats import open_image
 from petseg.io.images.nifti import write_frames
 from petseg.io.text.sidecar import write_json
 from petseg.model.curves import Curves
-from petseg.model.scan import Volume
 from petseg.store import derivatives
 from petseg.store.contents import Contents
-
-
-class StoredImages(Mapping[str, Volume]):
-    """Images that stay in their files until they are asked for."""
-
-    def __init__(self, files: dict[str, Path]) -> None:
-        self._files = files
-
-    def __getitem__(self, key: str) -> Volume:
-        return np.asfortranarray(next(open_image(self._files[key]).read()), np.float32)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._files
+from petseg.store.images import StoredImages
 
 
 def write_images(base: Path, contents: Contents) -> None:

@@ -1,6 +1,5 @@
 """Parametric images, which outlive an edit as long as their model has the same settings and the same input."""
 
-from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property
 from hashlib import sha256
@@ -12,12 +11,12 @@ import numpy as np
 from petseg._base.arrays import Floats
 from petseg._core import PetsegError
 from petseg.features import Mask
-from petseg.io.images.formats import open_image
 from petseg.io.text.sidecar import read_json
 from petseg.kinetics.fits import Fits, Maps
 from petseg.model.grid import Grid
 from petseg.model.scan import Volume
 from petseg.store import derivatives
+from petseg.store.images import StoredImages
 
 KEY = "InputChecksum"
 """In the JSON file of a fit and in that of each map. They belong together where it is the same."""
@@ -42,29 +41,20 @@ def _rounded(value: Any) -> Any:
     return [f"{number:.5g}" for number in np.ravel(value)] if np.asarray(value).dtype.kind in "iuf" else str(value)
 
 
-class StoredMaps(Maps):
+class StoredMaps(StoredImages, Maps):
     """Maps that stay in their files until they are asked for."""
 
-    _files: dict[str, Path]
     _checksum: str
 
     def __init__(self, grid: Grid, files: dict[str, Path], checksum: str) -> None:
-        vars(self).update(grid=grid, _files=files, _checksum=checksum)
+        super().__init__(files)
+        vars(self).update(grid=grid, _checksum=checksum)
 
     def __getitem__(self, parameter: str) -> Volume:
         file = self._files[parameter]
         if not file.exists() or _checksum_beside(file) != self._checksum:
             raise PetsegError(f"{file.name} was removed or replaced after the result was loaded. Load it again.")
-        return np.asfortranarray(next(open_image(file).read()), np.float32)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def __contains__(self, parameter: object) -> bool:
-        return parameter in self._files
+        return super().__getitem__(parameter)
 
     @cached_property
     def mask(self) -> Mask:

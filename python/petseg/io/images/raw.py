@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg._base.arrays import Box
+from petseg._base.arrays import Box, spans
 from petseg._base.limits import MAX_VOXELS
 from petseg._core import PetsegError
 from petseg.model.scan import Selective
@@ -191,7 +191,7 @@ def mapped_part(file: BinaryIO, block: Block, shape: Sequence[int], box: Box) ->
 
 def _read_part(file: BinaryIO, block: Block, shape: Sequence[int], box: Box) -> NDArray[np.float32]:
     """Only the box's rows are read, from each of its planes."""
-    columns, rows, planes = (range(length)[side] for length, side in zip(shape, box, strict=True))
+    columns, rows, planes = spans(box, shape)
     slopes = np.broadcast_to(np.asarray(block.slope, np.float64), shape[2])
     part = np.empty((len(planes), len(rows), len(columns)), np.float32)
     stored = np.empty((len(rows), shape[0]), block.dtype)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from petseg._base.arrays import Box
+from petseg._base.arrays import Box, spans
 from petseg._core import PetsegError
 from petseg.io.images import raw
 from petseg.io.images.dicom.files import parsing
@@ -52,7 +52,7 @@ def reader(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str) 
 
 def _read_parts(frames: list[list[Slice]], shape: tuple[int, int, int], factor: str, box: Box) -> Iterator[Volume]:
     decoder = Decoder()
-    columns, rows, planes = (range(length)[side] for length, side in zip(shape, box, strict=True))
+    columns, rows, planes = spans(box, shape)
     for every_image in frames:
         frame, images = np.empty((len(planes), len(rows), len(columns)), np.float32), every_image[box[2]]
         for out, image, plane in zip(frame, images, decoder.planes(images, shape[1::-1], box[1]), strict=True):
